@@ -1,0 +1,137 @@
+# The stage graph. Settings are in params.yaml. work/code/<stage> is a hash of the source that a stage runs.
+stages:
+  code:
+    cmd: mrdf stage code
+    always_changed: true
+    outs:
+      - work/code:
+          cache: false
+
+  ingest:
+    cmd: mrdf stage ingest
+    always_changed: true
+    deps: [work/code/ingest]
+    outs:
+      - work/sheet.json:
+          cache: false
+
+  validate:
+    cmd: mrdf stage validate
+    deps: [work/code/validate, work/sheet.json]
+    params: [data.max_views, data.on_problem, images, reports, split.folds]
+    outs: [work/checked.json, work/data_summary.json]
+
+  preprocess:
+    cmd: mrdf stage preprocess
+    deps: [work/code/preprocess, work/checked.json]
+    params: [images, reports]
+    outs: [work/dataset.json, work/columns.json, work/groups.json]
+
+  split:
+    cmd: mrdf stage split
+    deps: [work/code/split, work/dataset.json]
+    params: [split]
+    outs: [work/splits.json, results/splits.csv]
+
+  train:
+    matrix:
+      variant: ${candidates}
+      fold: ${split.folds}
+    cmd: mrdf stage train ${item.variant} ${item.fold}
+    deps: [work/code/train, work/dataset.json, work/splits.json]
+    params: [model, train, reports, "candidates.${item.variant}"]
+    outs: ["work/candidates/${item.variant}/${item.fold}.json"]
+
+  evaluate:
+    cmd: mrdf stage evaluate
+    deps: [work/code/evaluate, work/dataset.json, work/candidates]
+    params: [candidates, evaluation, split.folds]
+    outs: [work/evaluation.json, work/choice.json, results/cross_validated.csv]
+    metrics:
+      - results/metrics.json:
+          cache: false
+    plots:
+      - results/plots/training.csv:
+          cache: false
+          title: Validation loss, mean over folds
+          x: epoch
+          y: validation_loss
+      - results/plots/reliability.csv:
+          cache: false
+          title: Reliability
+          x: confidence
+          y: frequency
+      - results/plots/classes.csv:
+          cache: false
+          title: F1 of each class
+          template: bar_horizontal
+          x: f1
+          y: class
+
+  final:
+    cmd: mrdf stage final
+    deps: [work/code/final, work/dataset.json, work/splits.json, work/choice.json]
+    params: [model, train, reports, candidates]
+    outs: [work/final]
+
+  export:
+    cmd: mrdf stage export
+    deps:
+      - work/code/export
+      - work/final
+      - work/evaluation.json
+      - work/dataset.json
+      - work/splits.json
+      - work/columns.json
+      - work/data_summary.json
+    params: [registry.name, evaluation, data.on_problem.blank_image]
+    outs: [work/bundle, work/holdout.json]
+
+  register:
+    cmd: mrdf stage register
+    always_changed: true
+    deps: [work/bundle, work/evaluation.json, work/holdout.json]
+    outs:
+      - results/registration.json:
+          cache: false
+
+  train_ablation:
+    matrix:
+      variant: ${ablations}
+      fold: ${split.folds}
+    cmd: mrdf stage train ${item.variant} ${item.fold}
+    deps: [work/code/train, work/dataset.json, work/splits.json]
+    params: [model, train, reports, "ablations.${item.variant}"]
+    outs: ["work/ablations/${item.variant}/${item.fold}.json"]
+
+  ablation:
+    cmd: mrdf stage ablation
+    deps: [work/code/ablation, work/dataset.json, work/evaluation.json, work/candidates, work/ablations]
+    params: [ablations, evaluation]
+    outs: [work/ablation.json]
+    metrics:
+      - results/ablation.json:
+          cache: false
+
+  baselines:
+    cmd: mrdf stage baselines
+    deps: [work/code/baselines, work/dataset.json, work/splits.json, work/evaluation.json, work/candidates]
+    params: [evaluation]
+    outs: [work/baselines.json]
+
+  report:
+    cmd: mrdf stage report
+    deps:
+      - work/code/report
+      - work/data_summary.json
+      - work/dataset.json
+      - work/splits.json
+      - work/groups.json
+      - work/candidates
+      - work/evaluation.json
+      - work/ablation.json
+      - work/baselines.json
+      - work/holdout.json
+      - results/registration.json
+    params: [evaluation]
+    outs: [results/report.html, results/tables]

@@ -1,0 +1,3 @@
+from mrdf.cli import main
+
+main()

@@ -1,0 +1,55 @@
+"""The `mrdf` command."""
+
+import io
+import sys
+
+import typer
+
+from mrdf.commands import data, predict, registry
+from mrdf.errors import InputError
+from mrdf.terminal import say
+
+TRAIN_EXTRA = {"dvc", "great_expectations", "huggingface_hub", "jieba", "mlflow", "nltk", "pandas", "prefect"}
+TRAIN_EXTRA |= {"pycocoevalcap", "safetensors", "sklearn", "timm", "torch"}
+
+app = typer.Typer(
+    help="From multi-modal, multi-view fundus images to a registered model. For research use.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    # Typer's tracebacks can print local variables, which may hold patient data.
+    pretty_exceptions_enable=False,
+)
+for command in (
+    data.init,
+    data.check,
+    data.score,
+    predict.predict,
+    predict.serve,
+    registry.export,
+    registry.models,
+    registry.promote,
+    registry.rollback,
+):
+    app.command()(command)
+app.command(hidden=True)(data.stage)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app()
+    except InputError as error:
+        _fail(str(error))
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in TRAIN_EXTRA:
+            raise
+        _fail(f"This needs {error.name}, from MRDF's `train` extra. In a checkout: pip install '.[train]'")
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def _fail(message: str) -> None:
+    say(f"Error: {message}")
+    sys.exit(2)

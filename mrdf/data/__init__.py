@@ -1,0 +1,1 @@
+"""Sheets, images, checks, splits, text, the image store and the phantom."""

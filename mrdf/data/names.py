@@ -1,0 +1,27 @@
+"""When two spellings mean the same header, class or patient."""
+
+import re
+import unicodedata
+
+MANGLED_NUMBER = r"^\d(?:[.,]\d+)?[eE]\+\d+$"
+
+
+def folded(text: str) -> str:
+    """Without differences of case, width, spacing or invisible characters."""
+    text = re.sub(r"[\x00\u200b-\u200f\ufeff]", "", unicodedata.normalize("NFKC", text))
+    return " ".join(text.casefold().split())
+
+
+def header_key(header: str) -> str:
+    return re.sub(r"[\s_-]", "", folded(header))
+
+
+def class_key(label: str) -> str:
+    key = folded(label)
+    return f"{float(key):.12g}" if re.fullmatch(r"-?\d+(\.\d+)?(e[+-]?\d+)?", key) else key
+
+
+def patient_key(patient_id: str) -> str:
+    """Hold-out sides are hashed from this, so a change here would move patients between them."""
+    key = re.sub(r"\.0+$", "", folded(patient_id))
+    return re.sub(r"(?<!\d)0+(?=\d)", "", key)

@@ -1,0 +1,93 @@
+"""Results as rows of text, in the paper's layout, for the terminal, the page, CSV and LaTeX alike."""
+
+import re
+from dataclasses import dataclass
+
+from mrdf.evaluation.intervals import Interval
+from mrdf.evaluation.summary import VariantSummary
+
+TITLES = {
+    "accuracy": "ACC (%)",
+    "f1": "F1 (%)",
+    "precision": "P (%)",
+    "recall": "R (%)",
+    "mf1": "MF1 (%)",
+    "mp": "MP (%)",
+    "mr": "MR (%)",
+    "specificity": "Specificity (%)",
+    "auroc": "AUROC",
+    "average_precision": "Average precision",
+    "kappa": "Kappa",
+    "calibration_error": "Calibration error",
+    "params_millions": "Params (M)",
+    "test_seconds": "Time (s)",
+    "ms_per_case": "ms a case",
+    "bleu_1": "BLEU-1",
+    "bleu_2": "BLEU-2",
+    "bleu_3": "BLEU-3",
+    "bleu_4": "BLEU-4",
+    "meteor": "METEOR",
+    "rouge_l": "ROUGE-L",
+    "cider": "CIDEr",
+    "distinct_reports": "Distinct (%)",
+}
+COSTS = ("params_millions", "test_seconds", "ms_per_case")
+SINGLE_LABEL = ("accuracy", "f1", "precision", "recall", *COSTS)
+MULTI_LABEL = ("accuracy", "f1", "mf1", "mp", "mr", *COSTS)
+REPORTS = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider", "distinct_reports")
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+
+
+def shown(metric: str, value: float | None, sign: str = "") -> str:
+    if value is None:
+        return "unavailable"
+    if "%" in TITLES[metric]:
+        return f"{100 * value:{sign}.1f}"
+    return f"{value:{sign}.2f}" if metric in COSTS else f"{value:{sign}.3f}"
+
+
+def with_interval(metric: str, value: float | None, interval: Interval | None, sign: str = "") -> str:
+    if value is None or interval is None:
+        return shown(metric, value, sign)
+    return f"{shown(metric, value, sign)} ({shown(metric, interval[0], sign)} to {shown(metric, interval[1], sign)})"
+
+
+@dataclass
+class Table:
+    header: list[str]
+    rows: list[list[str]]
+
+    def text(self) -> str:
+        widths = [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (self.header, *self.rows))
+
+    def latex(self) -> str:
+        def line(row: list[str]) -> str:
+            cells = (re.sub(r"[\\~^±&%$#_{}]", lambda m: _LATEX.get(m[0], "\\" + m[0]), cell) for cell in row)
+            return " & ".join(cells) + r" \\"
+
+        opening = r"\begin{tabular}{l" + "r" * (len(self.header) - 1) + "}"
+        body = [line(self.header), r"\hline", *map(line, self.rows)]
+        return "\n".join([opening, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+
+
+def over_folds(variants: dict[str, VariantSummary], metrics: tuple[str, ...]) -> Table:
+    def cell(summary: VariantSummary, metric: str) -> str:
+        spread = summary.over_folds[metric]
+        varies = spread.std is not None and metric not in COSTS
+        return shown(metric, spread.mean) + (f" ± {shown(metric, spread.std)}" if varies else "")
+
+    rows = [
+        [name, *(cell(summary, metric) for metric in metrics)]
+        for name, summary in variants.items()
+        if metrics[0] in summary.over_folds
+    ]
+    return Table(["Model", *(TITLES[metric] for metric in metrics)], rows)
+
+
+def paper_tables(variants: dict[str, VariantSummary], multi_label: bool) -> dict[str, Table]:
+    tables = {
+        "classification": over_folds(variants, MULTI_LABEL if multi_label else SINGLE_LABEL),
+        "reports": over_folds(variants, REPORTS),
+    }
+    return {name: table for name, table in tables.items() if table.rows}

@@ -1,0 +1,1 @@
+"""Running a workspace over time: the gate, scheduled retraining and upkeep."""

@@ -1,0 +1,1 @@
+"""Self-contained HTML pages. Every value is escaped, and nothing is loaded from elsewhere."""

@@ -1,0 +1,47 @@
+"""Where things lie in a workspace. Commands run from its root."""
+
+from pathlib import Path
+
+PHANTOM = Path("data/phantom")
+
+# Local, and made again when missing.
+LOCAL = Path(".mrdf")
+CACHE = LOCAL / "cache"
+CHECKPOINTS = LOCAL / "checkpoints"
+
+# Passed between stages.
+WORK = Path("work")
+CODE = WORK / "code"
+SHEET = WORK / "sheet.json"
+CHECKED = WORK / "checked.json"
+DATA_SUMMARY = WORK / "data_summary.json"
+DATASET = WORK / "dataset.json"
+GROUPS = WORK / "groups.json"
+COLUMNS = WORK / "columns.json"
+SPLITS = WORK / "splits.json"
+CANDIDATE_FOLDS = WORK / "candidates"
+ABLATION_FOLDS = WORK / "ablations"
+EVALUATION = WORK / "evaluation.json"
+CHOICE = WORK / "choice.json"
+ABLATION = WORK / "ablation.json"
+BASELINES = WORK / "baselines.json"
+FINAL_WEIGHTS = WORK / "final/model.safetensors"
+FINAL_RUN = WORK / "final/run.json"
+HOLDOUT = WORK / "holdout.json"
+BUNDLE = WORK / "bundle"
+
+RESULTS = Path("results")
+CHECKS_PAGE = RESULTS / "checks.html"
+SPLITS_TABLE = RESULTS / "splits.csv"
+METRICS = RESULTS / "metrics.json"
+ABLATION_METRICS = RESULTS / "ablation.json"
+PLOTS = RESULTS / "plots"
+TABLES = RESULTS / "tables"
+CROSS_VALIDATED = RESULTS / "cross_validated.csv"
+REGISTRATION = RESULTS / "registration.json"
+STUDY_PAGE = RESULTS / "report.html"
+
+# The registry.
+MLFLOW_DATABASE = Path("mlflow.db")
+MLFLOW_ARTIFACTS = Path("mlartifacts")
+REGISTRY = Path("registry")

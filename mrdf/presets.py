@@ -1,0 +1,60 @@
+"""The recipes that `mrdf init` starts from, as changes to the paper's, which are the defaults in params.py."""
+
+from typing import Any, Literal
+
+from mrdf.params import merged
+
+Preset = Literal["demo", "cpu", "gpu", "paper"]
+
+CPU: dict[str, Any] = {
+    "reports": {"max_sentences": None},
+    "split": {"holdout": 0.15},
+    "model": {
+        "backbone": "vit_small_patch14_dinov2.lvd142m",
+        "depth": 12,
+        "frozen_blocks": 12,
+        "token_pool": 2,
+        "fusion_width": 128,
+        "window": 4,
+        "heads": 4,
+        "mlp_ratio": 2.0,
+        "pooling": "mean_max",
+        "dropout": 0.2,
+        "decoder_width": 128,
+        "guided_decoder": True,
+    },
+    "train": {
+        "epochs": 10,
+        "learning_rate": 3e-4,
+        "decoder_rate_scale": 20.0,
+        "weight_decay": 0.05,
+        "schedule": "cosine",
+        "clip_norm": 2.0,
+        "class_balance": 0.5,
+        "loss_weights": {"stop": 0.05, "word": 0.05},
+        "augment": [],
+        "tune_thresholds": True,
+    },
+}
+
+GPU = merged(
+    CPU,
+    {
+        "model": {
+            "backbone": "vit_base_patch14_dinov2.lvd142m",
+            "frozen_blocks": 6,
+            "token_pool": 1,
+            "fusion_width": 256,
+            "window": 8,
+            "heads": 8,
+            "decoder_width": 256,
+        },
+        "train": {"backbone_rate_scale": 0.05, "augment": ["jitter"]},
+    },
+)
+
+PAPER_WITH_REPORTS = {"train": {"epochs": 50, "batch_size": 8}}
+
+
+def preset_changes(preset: Preset, has_reports: bool) -> dict[str, Any]:
+    return {"cpu": CPU, "gpu": GPU, "paper": PAPER_WITH_REPORTS if has_reports else {}}[preset]

@@ -1,0 +1,1 @@
+"""Prediction from a bundle. Nothing here imports torch."""

@@ -1,0 +1,52 @@
+"""Noticing an image unlike a modality's training images, from its colour, layout and texture."""
+
+from functools import cache
+
+import numpy as np
+from pydantic import BaseModel
+
+RINGS = 4
+# No feature counts as steadier than this, in shares of full brightness.
+LEAST_SPREAD = 0.01
+MARGIN = 1.5
+
+
+@cache
+def _rings(size: int) -> np.ndarray:
+    """[RINGS, pixels]: averaging weights, from the centre out to the corners."""
+    rows, columns = np.ogrid[:size, :size]
+    radius = np.hypot(rows - (size - 1) / 2, columns - (size - 1) / 2).ravel() / size
+    members = np.digitize(radius, [0.2, 0.4, 0.54]) == np.arange(RINGS)[:, None]
+    return (members / members.sum(1, keepdims=True)).astype(np.float32)
+
+
+def describe(pixels: np.ndarray) -> np.ndarray:
+    """Each ring's mean red, green and blue, its contrast and its edge strength."""
+    colour = pixels.astype(np.float32) / 255
+    grey, rings = colour @ np.full(3, 1 / 3, np.float32), _rings(len(pixels))
+    edges = np.hypot(*np.gradient(grey))
+    contrast = np.sqrt((rings @ grey.ravel() ** 2 - (rings @ grey.ravel()) ** 2).clip(min=0))
+    return np.concatenate([(rings @ colour.reshape(-1, 3)).ravel(), contrast, 4 * rings @ edges.ravel()])
+
+
+class Familiar(BaseModel):
+    """A Gaussian over the training images' descriptions, and the distance that nearly all of them are within."""
+
+    mean: list[float]
+    precision: list[list[float]]
+    limit: float
+
+    @classmethod
+    def fit(cls, descriptions: np.ndarray) -> "Familiar":
+        mean = descriptions.mean(0)
+        covariance = np.cov(descriptions.T, bias=True) + LEAST_SPREAD**2 * np.eye(len(mean))
+        familiar = cls(mean=mean.tolist(), precision=np.linalg.inv(covariance).tolist(), limit=0)
+        usual = max(np.quantile(familiar.distance(descriptions), 0.98), np.sqrt(len(mean)))
+        return familiar.model_copy(update={"limit": float(MARGIN * usual)})
+
+    def distance(self, descriptions: np.ndarray) -> np.ndarray:
+        offset = descriptions - self.mean
+        return np.sqrt((offset @ self.precision * offset).sum(-1))
+
+    def knows(self, pixels: np.ndarray) -> bool:
+        return bool(self.distance(describe(pixels)) <= self.limit)

@@ -1,0 +1,34 @@
+"""Run the checks, and stop on any error. Images are decoded here, once, since checking them needs that."""
+
+from mrdf import paths
+from mrdf.data.cases import CheckedCases
+from mrdf.data.checks import Checked, check_sheet
+from mrdf.data.findings import problem_lines
+from mrdf.data.image_store import ImageStore
+from mrdf.data.sheets import Sheet
+from mrdf.errors import InputError
+from mrdf.files import write_text
+from mrdf.pages.checks import checks_page
+from mrdf.params import Params
+from mrdf.terminal import say
+
+
+def run(params: Params) -> None:
+    sheet = Sheet.load(paths.SHEET)
+    checked = validate(sheet, params)
+    say("\n".join(checked.summary.lines()))
+    CheckedCases(columns=sheet.columns, cases=checked.cases).save(paths.CHECKED)
+    checked.summary.save(paths.DATA_SUMMARY)
+
+
+def validate(sheet: Sheet, params: Params) -> Checked:
+    store = ImageStore(paths.CACHE, params.images)
+    checked = check_sheet(sheet, params, store)
+    write_text(paths.CHECKS_PAGE, checks_page(checked, store))
+    for line in problem_lines(checked.problems):
+        say(line)
+    if checked.errors:
+        raise InputError(f"The data has {checked.errors:,} errors. All of them are listed in {paths.CHECKS_PAGE}.")
+    if len(classes := checked.summary.label_counts) < (1 if sheet.columns.labels else 2):
+        raise InputError(f"Training needs two classes or more, and the data has: {', '.join(classes) or 'none'}.")
+    return checked

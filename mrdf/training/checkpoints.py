@@ -1,0 +1,71 @@
+"""The state after each epoch, so that a run that is stopped loses one epoch at most."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from mrdf.files import replacing
+from mrdf.terminal import say
+from mrdf.training.records import Epoch
+
+
+@dataclass
+class TrainingState:
+    model: nn.Module
+    optimizer: torch.optim.Optimizer
+    scaler: torch.amp.GradScaler
+    history: list[Epoch] = field(default_factory=list)
+    best: dict[str, Tensor] = field(default_factory=dict)
+
+    def trained_weights(self) -> dict[str, Tensor]:
+        return {name: weight.detach() for name, weight in self.model.named_parameters() if weight.requires_grad}
+
+
+@dataclass
+class Checkpoint:
+    path: Path
+    fingerprint: str
+    """Of the params, data and code. A checkpoint with another is never resumed."""
+
+    def save(self, state: TrainingState) -> None:
+        parts = {"weights": state.trained_weights(), "best": state.best}
+        parts |= {str(index): values for index, values in state.optimizer.state_dict()["state"].items()}
+        tensors = {
+            f"{part}/{name}": value.contiguous() for part, named in parts.items() for name, value in named.items()
+        }
+        notes = {
+            "history": [epoch.model_dump() for epoch in state.history],
+            "scaler": state.scaler.state_dict(),
+        }
+        with replacing(self.path) as scratch:
+            save_file(tensors, scratch, {"fingerprint": self.fingerprint, "notes": json.dumps(notes)})
+
+    def restore(self, state: TrainingState) -> None:
+        if not self.path.exists():
+            return
+        parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        try:
+            with safe_open(self.path, "pt") as file:
+                if file.metadata()["fingerprint"] != self.fingerprint:
+                    return
+                notes = json.loads(file.metadata()["notes"])
+                for key in file.keys():  # noqa: SIM118
+                    part, name = key.split("/", 1)
+                    parts[part][name] = file.get_tensor(key).clone()
+        except SafetensorError:
+            say(f"{self.path} is damaged. It was set aside, and training starts again.")
+            self.path.replace(self.path.with_suffix(".damaged"))
+            return
+        state.model.load_state_dict(parts.pop("weights"), strict=False)
+        state.best = parts.pop("best", {})
+        moments = {int(index): values for index, values in parts.items()}
+        state.optimizer.load_state_dict(state.optimizer.state_dict() | {"state": moments})
+        state.scaler.load_state_dict(notes["scaler"])
+        state.history = [Epoch(**epoch) for epoch in notes["history"]]
+        say(f"Resuming after epoch {len(state.history)}")

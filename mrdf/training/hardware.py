@@ -1,0 +1,42 @@
+"""The device, and the precision that is fastest on it."""
+
+import os
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import torch
+
+from mrdf.errors import InputError
+from mrdf.params import TrainParams
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    dtype: torch.dtype
+
+    def autocast(self) -> AbstractContextManager[object]:
+        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
+
+    def __str__(self) -> str:
+        on_gpu = self.device.type == "cuda"
+        name = torch.cuda.get_device_name(self.device) if on_gpu else f"CPU, {torch.get_num_threads()} threads"
+        return f"{name}, {str(self.dtype).removeprefix('torch.')}"
+
+
+def choose_hardware(params: TrainParams) -> Hardware:
+    automatic = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(automatic if params.device == "auto" else params.device)
+    if device.type == "cuda":
+        if (device.index or 0) >= torch.cuda.device_count():
+            raise InputError(
+                f"params.yaml: train.device is {params.device}, but PyTorch sees {torch.cuda.device_count()} GPUs."
+            )
+        # cuBLAS reads this at its first call, and repeats its results only with it.
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        fastest = torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+    else:
+        # Emulated bfloat16 is slower than float32.
+        fastest = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+    return Hardware(device, fastest if params.precision == "auto" else torch.float32)

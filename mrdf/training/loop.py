@@ -1,0 +1,111 @@
+"""The training loop. It is given no scored case."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from mrdf.decision import Decision
+from mrdf.errors import InputError
+from mrdf.evaluation.metrics import Scored, classification_metrics
+from mrdf.models.network import MRDF
+from mrdf.params import TrainParams
+from mrdf.terminal import progress, say
+from mrdf.training.augment import augmented
+from mrdf.training.batches import Feed
+from mrdf.training.checkpoints import Checkpoint, TrainingState
+from mrdf.training.hardware import Hardware
+from mrdf.training.losses import JointLoss
+from mrdf.training.optimizer import create_optimizer, learning_rate
+from mrdf.training.records import Epoch
+
+
+@dataclass
+class Trainer:
+    model: MRDF
+    loss: JointLoss
+    params: TrainParams
+    hardware: Hardware
+
+    def fit(self, training: Feed, validation: Feed, checkpoint: Checkpoint) -> tuple[list[Epoch], int]:
+        """Leaves the chosen epoch's weights in the model. Returns the history and that epoch."""
+        scaler = torch.amp.GradScaler(self.hardware.device.type, enabled=self.hardware.dtype == torch.float16)
+        state = TrainingState(self.model, create_optimizer(self.model, self.params), scaler)
+        checkpoint.restore(state)
+        for number in range(len(state.history) + 1, self.params.epochs + 1):
+            started = time.perf_counter()
+            train_loss, rate = self._train_epoch(state, training, number)
+            validation_loss, logits = self.validate(validation)
+            if not math.isfinite(train_loss + validation_loss):
+                raise InputError(
+                    f"The loss is not finite in epoch {number}: training diverged at a learning rate of "
+                    f"{rate:g}. Lower train.learning_rate, set train.clip_norm, or set train.precision to fp32."
+                )
+            epoch = Epoch(
+                epoch=number,
+                train_loss=train_loss,
+                validation_loss=validation_loss,
+                validation_f1=self._f1(logits, validation),
+                learning_rate=rate,
+                seconds=time.perf_counter() - started,
+            )
+            state.history.append(epoch)
+            say(
+                f"epoch {number}/{self.params.epochs}  loss {train_loss:.3f}  validation loss "
+                f"{validation_loss:.3f}  F1 {epoch.validation_f1 or 0:.3f}  {epoch.seconds:.1f} s"
+            )
+            if self.params.keep_epoch == "best" and self._chosen(state.history) == number:
+                state.best = {name: weight.to("cpu", copy=True) for name, weight in state.trained_weights().items()}
+            checkpoint.save(state)
+        self.model.load_state_dict(state.best, strict=False)
+        return state.history, self._chosen(state.history)
+
+    @torch.inference_mode()
+    def validate(self, feed: Feed) -> tuple[float, np.ndarray]:
+        """The mean loss and the logits."""
+        self.model.eval()
+        total, logits = 0.0, []
+        for batch in feed.batches(self.params.batch_size, self.hardware.device):
+            with self.hardware.autocast():
+                loss, own = self.loss(self.model, batch)
+            total += loss.item() * len(own)
+            logits.append(own.cpu().numpy())
+        return total / len(feed), np.concatenate(logits)
+
+    def _train_epoch(self, state: TrainingState, feed: Feed, number: int) -> tuple[float, float]:
+        params, optimizer, scaler = self.params, state.optimizer, state.scaler
+        # Seeded by epoch, so that a resumed run draws what an unbroken one would.
+        rng = np.random.default_rng([params.seed, number])
+        torch.manual_seed(int(rng.integers(2**62)))
+        steps = math.ceil(len(feed) / params.batch_size)
+        batches = feed.batches(params.batch_size, self.hardware.device, rng.permutation(len(feed)))
+        past = [epoch.validation_loss for epoch in state.history]
+        total = torch.zeros((), device=self.hardware.device)
+        self.model.train()
+        for step, batch in enumerate(progress(batches, f"epoch {number}/{params.epochs}", steps)):
+            rate = learning_rate(params, (number - 1 + (step + 0.5) / steps) / params.epochs, past)
+            for group in optimizer.param_groups:
+                group["lr"] = rate * group["scale"]
+            batch.views = [augmented(views, params.augment) for views in batch.views]
+            with self.hardware.autocast():
+                loss, _ = self.loss(self.model, batch)
+            scaler.scale(loss).backward()
+            if params.clip_norm:
+                scaler.unscale_(optimizer)
+                torch.nn.utils.clip_grad_norm_(self.model.parameters(), params.clip_norm, foreach=True)
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.zero_grad()
+            total += loss.detach() * len(batch.labels)
+        return total.item() / len(feed), rate
+
+    def _chosen(self, history: list[Epoch]) -> int:
+        if self.params.keep_epoch == "last":
+            return len(history)
+        return min(history, key=lambda epoch: epoch.validation_loss).epoch
+
+    def _f1(self, logits: np.ndarray, feed: Feed) -> float | None:
+        decision = Decision(thresholds=[0.5] * logits.shape[1] if self.loss.multi_label else None)
+        return classification_metrics(Scored.of(logits, feed.labels, decision))["f1"]

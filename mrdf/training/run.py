@@ -1,0 +1,143 @@
+"""One training run, from cases to a model and its predictions for the scored cases."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from mrdf.data.dataset import Case, Dataset
+from mrdf.data.splits import Parts
+from mrdf.data.store import ArrayStore
+from mrdf.data.vocabulary import SPECIAL, build_vocabulary
+from mrdf.errors import InputError
+from mrdf.evaluation.calibration import fit_decision
+from mrdf.evaluation.metrics import Scored, classification_metrics
+from mrdf.models.network import MRDF
+from mrdf.models.weights import load_pretrained
+from mrdf.params import Recipe
+from mrdf.terminal import say
+from mrdf.training.batches import Feed
+from mrdf.training.checkpoints import Checkpoint
+from mrdf.training.frozen import frozen_tokens
+from mrdf.training.hardware import Hardware, choose_hardware
+from mrdf.training.inference import encode, write_drafts
+from mrdf.training.loop import Trainer
+from mrdf.training.losses import JointLoss, class_weights
+from mrdf.training.records import Predictions, Run, Timing
+
+STANDARDISING_IMAGES = 512
+TIMED_CASES = 16
+
+
+def train_run(
+    variant: str, recipe: Recipe, dataset: Dataset, parts: Parts, images: ArrayStore, checkpoint: Checkpoint
+) -> tuple[MRDF, Run]:
+    try:
+        return _train_run(variant, recipe, dataset, parts, images, checkpoint)
+    except (torch.OutOfMemoryError, MemoryError):
+        raise InputError(
+            f"Out of memory. Lower train.batch_size (now {recipe.train.batch_size}), data.max_views or "
+            "images.size, or raise model.frozen_blocks."
+        ) from None
+
+
+def _train_run(
+    variant: str, recipe: Recipe, dataset: Dataset, parts: Parts, images: ArrayStore, checkpoint: Checkpoint
+) -> tuple[MRDF, Run]:
+    params, hardware = recipe.train, choose_hardware(recipe.train)
+    schema = dataset.layout.restricted_to(recipe.model.modalities)
+    vocabulary, max_sentences = _language(parts.fit, recipe)
+    schema.reports = bool(vocabulary)
+    torch.manual_seed(params.seed)
+    model = MRDF(recipe.model, schema, dataset.images.size, len(vocabulary), max_sentences)
+    if recipe.model.pretrained:
+        load_pretrained([stream.backbone for stream in model.streams], recipe.model, dataset.images.size)
+    model.to(hardware.device).eval()
+    parameters = _count(model)
+    say(
+        f"{variant}: {parameters / 1e6:.2f}M parameters on {hardware}; {len(parts.fit):,} training, "
+        f"{len(parts.validation):,} validation and {len(parts.scored):,} scored cases"
+    )
+
+    store = images
+    if recipe.model.frozen_blocks and not params.augment:
+        cases = (*parts.fit, *parts.validation, *parts.scored)
+        keys = [key for case in cases for name in schema.views for key in case.images[name] if key]
+        store = frozen_tokens(model.streams[0].backbone, images, keys, hardware)
+    fit, validation = (Feed(own, schema, store, vocabulary, max_sentences) for own in (parts.fit, parts.validation))
+    weights = class_weights(fit.labels, schema.multi_label, params.class_balance)
+    _start_from_the_data(model, fit, weights, schema.multi_label, hardware)
+    loss = JointLoss(params.loss_weights, torch.tensor(weights).float().to(hardware.device), schema.multi_label)
+    trainer = Trainer(model, loss, params, hardware)
+    history, chosen_epoch = trainer.fit(fit, validation, checkpoint)
+    validation_logits = trainer.validate(validation)[1]
+    decision = fit_decision(validation_logits, validation.labels, weights, schema.multi_label, params.tune_thresholds)
+
+    predictions, timing = Predictions(), None
+    if parts.scored:
+        feed = Feed(parts.scored, schema, store)
+        logits, visual, seconds = encode(model, feed, hardware, params.batch_size)
+        scored = Scored.of(logits, feed.labels, decision)
+        predictions = Predictions(
+            case_ids=[case.id for case in parts.scored],
+            probabilities=scored.probabilities.round(7).tolist(),
+            predicted=scored.predicted.tolist(),
+            drafts=write_drafts(model.decoder, visual, scored.predicted, vocabulary, recipe.reports.max_words)
+            if model.decoder
+            else [""] * len(feed),
+        )
+        if store is not images:
+            # Stored tokens skip the backbone, which a new case cannot.
+            feed = Feed(parts.scored[:TIMED_CASES], schema, images)
+            seconds = encode(model, feed, hardware, params.batch_size)[2]
+        each = seconds / len(feed)
+        timing = Timing(
+            device=str(hardware),
+            timed_cases=len(feed),
+            ms_per_case=1000 * each,
+            test_seconds=each * len(logits),
+        )
+    return model, Run(
+        variant=variant,
+        recipe=recipe,
+        layout=schema,
+        images=dataset.images,
+        vocabulary=vocabulary,
+        max_sentences=max_sentences,
+        decision=decision,
+        history=history,
+        chosen_epoch=chosen_epoch,
+        parameters=parameters,
+        classifier_parameters=parameters - (_count(model.decoder) if model.decoder else 0),
+        fit_cases=len(fit),
+        validation_cases=len(validation),
+        validation_metrics=classification_metrics(Scored.of(validation_logits, validation.labels, decision)),
+        timing=timing,
+        scored=predictions,
+    )
+
+
+def _count(module: torch.nn.Module) -> int:
+    return sum(weight.numel() for weight in module.parameters())
+
+
+def _language(cases: Sequence[Case], recipe: Recipe) -> tuple[list[str], int]:
+    vocabulary = build_vocabulary(((case.patient, case.sentences) for case in cases), recipe.reports.min_patients)
+    longest = max(len(case.sentences) for case in cases)
+    if vocabulary == SPECIAL:
+        if longest:
+            say("Too few patients' reports share a word, so only the classifier is trained.")
+        return [], 0
+    return vocabulary, recipe.reports.max_sentences or longest
+
+
+@torch.no_grad()
+def _start_from_the_data(model: MRDF, fit: Feed, weights: np.ndarray, multi_label: bool, hardware: Hardware) -> None:
+    """Standardise each neck, and start the classifier at the classes' frequencies."""
+    for stream, rows in zip(model.streams, fit.rows, strict=True):
+        rows = np.random.default_rng(0).permutation(rows[rows >= 0])[:STANDARDISING_IMAGES]
+        if stream.neck and len(rows):
+            chunks = (torch.from_numpy(fit.array[rows[i : i + 16]]) for i in range(0, len(rows), 16))
+            stream.neck.fit(torch.cat([stream.backbone_tokens(chunk.to(hardware.device)) for chunk in chunks]))
+    share = (fit.labels.sum(0) + 0.5) / (len(fit) + 1)
+    model.classifier.bias.copy_(torch.tensor(np.log(weights * (share / (1 - share) if multi_label else share))))

@@ -1,0 +1,181 @@
+# Every setting of this workspace. `dvc repro` reruns just the stages that a change affects.
+format: 1
+
+data:
+  # A CSV, TSV or xlsx sheet; a pattern such as data/sheets/*.csv; or a folder with a folder per class.
+  # With null, the synthetic phantom below is generated and used.
+  sheet: null
+  # The folder that image paths start from. With null, the sheet's folder.
+  images: null
+  # Of a text sheet. Chinese Excel's CSV is gb18030; Excel's Unicode Text is utf-16.
+  encoding: utf-8
+  # Needed only when several worksheets of an xlsx file hold cases.
+  worksheet: null
+  # Which column holds what. With null, the standard header is used if it is there; with "", none is.
+  columns:
+    case: null
+    patient: null
+    # A wide sheet: each modality's columns, one a view, such as {cfp: [cfp], ffa: [ffa_1, ffa_2]}.
+    modalities: {}
+    # A long sheet, one row an image. `view` orders a case's frames; without it, file names do.
+    modality: null
+    path: null
+    view: null
+    # One class a case.
+    label: null
+    # Several classes a case: one column that lists them, or a 0/1 column for each.
+    labels: []
+    report: null
+    # The sheet's own train, val and test. Then split.folds must be [0].
+    split: null
+    # Columns to break the results down by, such as [site, camera].
+    groups: []
+  # A longer sequence of frames is sampled evenly down to this.
+  max_views: 8
+  # Each kind of problem stops the run unless it says skip_case, skip_image (the first four) or keep
+  # (colour_in_grey and lone_class). What is left out is listed in results/checks.html, and counted.
+  on_problem:
+    missing_image: stop
+    unreadable_image: stop
+    blank_image: stop
+    colour_in_grey: stop
+    no_image: stop
+    no_label: stop
+    no_patient: stop
+    conflict: stop
+    lone_class: stop
+
+# Synthetic cases of 1 CFP and 4 FFA views, used while data.sheet is null.
+phantom:
+  cases: 600
+  size: 128
+  seed: 0
+
+images:
+  # The side of the square that the model sees; a multiple of the backbone's patch size.
+  size: 48
+  # Crop photographs to the retina. OCT scans are always left whole.
+  crop: true
+  # Of a multi-frame DICOM or TIFF file: a number from 1, or middle. With null, such a file is an error.
+  frame: null
+
+reports:
+  # With null, as many as the longest training report has.
+  max_sentences: null
+  # A longer sentence is split at its clauses.
+  max_words: 20
+  # A word enters the vocabulary only from this many different patients; 3 at least.
+  min_patients: 3
+  # Regular expressions for your own headers and signatures, besides the built-in ones.
+  remove: []
+
+split:
+  # A list, because DVC makes a training stage of each: [0, 1, 2] for three folds.
+  folds: [0, 1, 2, 3, 4]
+  # The share of patients kept from all training, to compare versions on. 0 gives plain folds.
+  holdout: 0.15
+  seed: 0
+
+model:
+  # Any plain ViT that timm knows, and arguments that change it.
+  backbone: vit_tiny_patch16_224
+  backbone_args: {patch_size: 8, embed_dim: 48, num_heads: 2, mlp_ratio: 2.0}
+  # true fetches the backbone's weights once; or the path of a .safetensors file; or false.
+  pretrained: false
+  # L1: how many of the backbone's blocks are kept.
+  depth: 1
+  # How many of those are not trained. Without train.augment they run once an image, not once an epoch.
+  frozen_blocks: 0
+  # Average this many tokens a side into one before fusion. The paper has 1.
+  token_pool: 1
+  # Narrow the tokens to this width before fusion. With null, as in the paper, the backbone's width.
+  fusion_width: null
+  position_embedding: true
+  view_embedding: true
+  # Fusion across views, in windows of M x M tokens. Without it, views are averaged.
+  mfswfm: true
+  window: 3
+  # Fusion across modalities: one MMCAM for each rate r. Without it, their tokens are concatenated.
+  cfft: true
+  rates: [8, 4, 2]
+  lrcl: true
+  # Heads (h) and the FFN's expansion in the fusion modules.
+  heads: 2
+  mlp_ratio: 2.0
+  # The paper's mean over tokens, or mean_max, which also keeps each feature's peak.
+  pooling: mean_max
+  dropout: 0.0
+  # Hidden units and word embeddings of Re-LSTM.
+  decoder_width: 64
+  # Also give Re-LSTM the diagnosis, so that drafts follow it. The paper does not.
+  guided_decoder: true
+  # Use only these, such as [cfp]. With null, all.
+  modalities: null
+
+train:
+  epochs: 12
+  batch_size: 16
+  learning_rate: 0.002
+  # The backbone's and Re-LSTM's learning rates, as multiples of that one.
+  backbone_rate_scale: 1.0
+  decoder_rate_scale: 5.0
+  weight_decay: 0.01
+  # cosine warms up and then falls to 0; plateau divides by 10 when the validation loss stalls for 10 epochs.
+  schedule: cosine
+  # The largest norm of the gradient, or null.
+  clip_norm: 2.0
+  # best (the lowest validation loss) or last.
+  keep_epoch: best
+  # From 0, every case alike, to 1, every class alike.
+  class_balance: 0.0
+  # The joint loss's three lambdas.
+  loss_weights: {label: 1.0, stop: 0.1, word: 0.1}
+  # Any of jitter (small shifts and zooms), flip and rotate. The last two falsify words like "left" and "superior".
+  augment: []
+  # Multi-label: fit each class's threshold on the validation cases, instead of using 0.5.
+  tune_thresholds: true
+  # auto, cpu, cuda or cuda:1.
+  device: auto
+  # auto uses mixed precision where the hardware gains from it; or fp32.
+  precision: auto
+  seed: 0
+
+# A variant lists the keys of `model` and `train` in which it differs. Each is cross-validated.
+# The best candidate is registered.
+candidates:
+  mrdf: {}
+
+# Ablations are compared with the best candidate, and never registered.
+# For example, no_cfft: {model: {cfft: false}}
+ablations:
+  cfp_only: {model: {modalities: [cfp]}}
+
+evaluation:
+  # What the best candidate is chosen by: f1 (macro), accuracy or auroc.
+  metric: f1
+  # All classes in order, if they are grades, such as [none, NPDR, PDR]. Kappa is then quadratic.
+  grades: []
+  # Of the bootstrap over patients that gives the 95% intervals.
+  resamples: 1000
+
+registry:
+  # A model of the phantom gets "-synthetic" after this name.
+  name: mrdf
+  # An MLflow server. With null, MLFLOW_TRACKING_URI if that is set, else mlflow.db in this folder.
+  tracking_uri: null
+
+# When `mrdf promote` lets a challenger replace the champion. Both are scored on the hold-out.
+gate:
+  # The challenger must be at least as good in this: f1 (macro), accuracy or auroc.
+  metric: f1
+  # And the 95% interval of the difference must not reach further below 0 than this.
+  margin: 0.05
+  # With fewer hold-out patients that neither has trained on, the champion stays.
+  min_patients: 20
+  # A class, or the reports, with fewer cases than this is listed as unchecked.
+  min_cases: 5
+  # Refuse when the whole interval shows a class's recall, or ROUGE-L, to fall by more than this.
+  recall_drop: 0.05
+  report_drop: 0.02
+  # Refuse when the whole interval shows a case to take more than this many times as long.
+  latency_ratio: 3.0

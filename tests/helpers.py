@@ -1,0 +1,80 @@
+"""Small inputs that many tests share."""
+
+import csv
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from mrdf.data.dataset import Case, Dataset
+from mrdf.params import ImageParams, ModelParams
+from mrdf.schema import Schema
+
+BIN = Path(sys.executable).parent
+
+
+def environment(**extra):
+    """As a user has it: the environment activated, and no setting that redirects or silences anything."""
+    kept = {k: v for k, v in os.environ.items() if k != "CI" and not k.startswith(("MLFLOW_TRACKING", "PREFECT_API"))}
+    return kept | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"} | extra
+
+
+def run(folder, *command, status=0, **extra):
+    done = subprocess.run(list(map(str, command)), cwd=folder, env=environment(**extra), capture_output=True, text=True)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def tiny_model(**changes):
+    values = {
+        "backbone": "vit_tiny_patch16_224",
+        "backbone_args": {"patch_size": 8, "embed_dim": 16, "num_heads": 2},
+        "pretrained": False,
+        "depth": 1,
+        "window": 2,
+        "heads": 4,
+        "decoder_width": 32,
+    }
+    return ModelParams(**values | changes)
+
+
+def fundus(seed=0, size=(96, 96), radius=0.48, colour=(200, 90, 40)):
+    """A textured disc on black, as [height, width, 3]."""
+    width, height = size
+    texture = Image.fromarray(np.random.default_rng(seed).integers(170, 256, (6, 6), np.uint8))
+    light = np.asarray(texture.resize(size, Image.Resampling.BICUBIC)) / np.float32(255)
+    rows, columns = np.ogrid[:height, :width]
+    light = light * (np.hypot(rows - height / 2, columns - width / 2) < radius * height)
+    return (light[..., None] * np.array(colour, np.float32)).astype(np.uint8)
+
+
+def save_fundus(path, seed=0, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(fundus(seed, **options)).save(path, "PNG")
+    return path
+
+
+def write_rows(path, rows, encoding="utf-8", **options):
+    with path.open("w", encoding=encoding, newline="") as file:
+        csv.writer(file, **options).writerows(rows)
+    return path
+
+
+def read_rows(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def case(number, patient=None, labels=(0,), pixels=None, split="", sentences=()):
+    name = f"c{number:04}"
+    patient_id = f"p{number}" if patient is None else patient
+    return Case(name, patient_id, {"cfp": [name]}, [pixels or name], list(labels), "", list(sentences), split)
+
+
+def dataset_of(cases, classes=2, multi_label=False):
+    layout = Schema(views={"cfp": 1}, classes=[f"class {k}" for k in range(classes)], multi_label=multi_label)
+    return Dataset(synthetic=True, layout=layout, images=ImageParams(size=16), cases=cases)

@@ -1,0 +1,66 @@
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from mrdf.errors import InputError
+from mrdf.models.backbone import Backbone
+from mrdf.models.weights import load_pretrained
+from mrdf.params import ModelParams
+from tests.helpers import tiny_model
+from tests.models import literal
+
+
+def test_agrees_with_equations_1_and_2():
+    backbone = literal.randomised(Backbone(tiny_model(depth=2), 16))
+    vit, image = backbone.vit, torch.randint(0, 256, (16, 16, 3))
+    pixels, embed = (image.permute(2, 0, 1).double() / 255 - 0.5) / 0.5, vit.patch_embed.proj
+    patches = [pixels[:, y : y + 8, x : x + 8].flatten() for y in (0, 8) for x in (0, 8)]
+    tokens = torch.stack([vit.cls_token[0, 0], *(embed.weight.flatten(1) @ patch + embed.bias for patch in patches)])
+    tokens = tokens + vit.pos_embed[0]
+    for block in vit.blocks:
+        parts = (block.norm1, block.attn.qkv, block.attn.proj, block.norm2, block.mlp)
+        tokens = literal.transformer_layer(tokens, lambda i, j: True, *parts, heads=2)
+    expected = torch.stack([literal.layer_norm(vit.norm, token) for token in tokens])
+    torch.testing.assert_close(backbone(image[None])[0], expected)
+
+
+def test_the_paper_backbone_reproduces_timm_for_the_same_weights(tmp_path):
+    reference = timm.create_model(ModelParams().backbone).eval()
+    save_file(reference.state_dict(), tmp_path / "vit.safetensors")
+    params = ModelParams(pretrained=str(tmp_path / "vit.safetensors"))
+    backbone = Backbone(params, 224).eval()
+    load_pretrained([backbone], params, 224)
+    images = torch.randint(0, 256, (1, 224, 224, 3), dtype=torch.uint8)
+    reference.blocks = reference.blocks[:6]
+    with torch.no_grad():
+        expected = reference.forward_features((images.permute(0, 3, 1, 2) / 255 - 0.5) / 0.5)
+        torch.testing.assert_close(backbone(images), expected, atol=1e-4, rtol=1e-4)
+    assert backbone.vit.blocks[0].attn.num_heads == 12
+
+
+def test_without_position_embedding_patches_are_interchangeable():
+    image = torch.randint(0, 256, (1, 16, 16, 3))
+    for positions in (True, False):
+        backbone = literal.randomised(Backbone(tiny_model(position_embedding=positions), 16))
+        assert torch.allclose(backbone(image)[:, 0], backbone(image.roll(8, 1))[:, 0]) != positions
+
+
+@pytest.mark.parametrize(
+    ("changes", "size", "message"),
+    [
+        ({}, 30, "multiple of 8"),
+        ({"backbone": "nonesuch"}, 32, "cannot build"),
+        ({"backbone": "resnet18"}, 32, "resnet18"),
+    ],
+)
+def test_unusable_settings_are_named(changes, size, message):
+    with pytest.raises(InputError, match=message):
+        Backbone(tiny_model(**changes), size)
+
+
+def test_weights_of_another_network_are_never_a_silent_random_start(tmp_path):
+    save_file({"other": torch.zeros(1)}, tmp_path / "other.safetensors")
+    params = tiny_model(pretrained=str(tmp_path / "other.safetensors"))
+    with pytest.raises(InputError, match="Missing key"):
+        load_pretrained([Backbone(params, 32)], params, 32)
