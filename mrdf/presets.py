@@ -1,5 +1,6 @@
 """The recipes that `mrdf init` starts from, as changes to the paper's, which are the defaults in params.py."""
 
+import math
 from typing import Any, Literal
 
 from mrdf.params import merged
@@ -19,17 +20,17 @@ CPU: dict[str, Any] = {
         "heads": 4,
         "mlp_ratio": 2.0,
         "pooling": "mean_max",
-        "dropout": 0.2,
+        "dropout": 0.5,
         "decoder_width": 128,
         "guided_decoder": True,
     },
     "train": {
-        "epochs": 10,
-        "learning_rate": 3e-4,
-        "decoder_rate_scale": 20.0,
+        "learning_rate": 1e-3,
+        "decoder_rate_scale": 6.0,
         "weight_decay": 0.05,
         "schedule": "cosine",
         "clip_norm": 2.0,
+        "keep_epoch": "last",
         "class_balance": 0.5,
         "loss_weights": {"stop": 0.05, "word": 0.05},
         "augment": [],
@@ -49,12 +50,16 @@ GPU = merged(
             "heads": 8,
             "decoder_width": 256,
         },
-        "train": {"backbone_rate_scale": 0.05, "augment": ["jitter"]},
+        "train": {"backbone_rate_scale": 0.02, "augment": ["jitter"]},
     },
 )
 
 PAPER_WITH_REPORTS = {"train": {"epochs": 50, "batch_size": 8}}
 
 
-def preset_changes(preset: Preset, has_reports: bool) -> dict[str, Any]:
-    return {"cpu": CPU, "gpu": GPU, "paper": PAPER_WITH_REPORTS if has_reports else {}}[preset]
+def preset_changes(preset: Preset, cases: int, has_reports: bool) -> dict[str, Any]:
+    if preset == "paper":
+        return PAPER_WITH_REPORTS if has_reports else {}
+    # A small set needs more passes to get enough steps.
+    epochs = min(30, max(8, round(400 / math.sqrt(cases))))
+    return merged(CPU if preset == "cpu" else GPU, {"train": {"epochs": epochs}})

@@ -45,7 +45,8 @@ def create_workspace(folder: Path, preset: Preset | None, data: dict[str, Any], 
         values = load_params(TEMPLATE / PARAMS_FILE).model_dump(exclude={"data"})
     else:
         has_reports = not sheet or any(entry.report for entry in sheet.entries)
-        values = merged(Params().model_dump(), preset_changes(preset, has_reports))
+        cases = len({entry.case_id for entry in sheet.entries}) if sheet else Params().phantom.cases
+        values = merged(Params().model_dump(), preset_changes(preset, cases, has_reports))
     if sheet:
         values["ablations"] = {}
         if sheet.columns.split:

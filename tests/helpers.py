@@ -4,6 +4,7 @@ import csv
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -78,3 +79,18 @@ def case(number, patient=None, labels=(0,), pixels=None, split="", sentences=())
 def dataset_of(cases, classes=2, multi_label=False):
     layout = Schema(views={"cfp": 1}, classes=[f"class {k}" for k in range(classes)], multi_label=multi_label)
     return Dataset(synthetic=True, layout=layout, images=ImageParams(size=16), cases=cases)
+
+
+@contextmanager
+def serving(folder, *options, **extra):
+    """A real `mrdf serve` on a free loopback port. Yields its address."""
+    command = ["mrdf", "serve", "--port", "0", *map(str, options)]
+    with subprocess.Popen(command, cwd=folder, env=environment(**extra), stderr=subprocess.PIPE, text=True) as server:
+        try:
+            yield next(line for line in server.stderr if line.startswith("Serving")).split()[-1]
+        finally:
+            server.terminate()
+
+
+def uploads(files):
+    return {name: (path.name, path.read_bytes()) for name, path in files.items()}

@@ -1,5 +1,6 @@
 """init, check, score, and the entry point of DVC's stages."""
 
+import gc
 import importlib
 import json
 import shlex
@@ -115,4 +116,9 @@ def stage(name: str, arguments: Annotated[list[str] | None, Argument()] = None) 
     params, arguments = load_params(), arguments or []
     # A stage outlives a `dvc` that is killed, and the next run must wait for it.
     with FileLock(paths.LOCAL / "locks" / "-".join([name, *arguments])):
-        importlib.import_module(f"mrdf.stages.{name}").run(params, *arguments)
+        # Searching torch's and MLflow's modules for garbage, as they load and at exit, costs seconds a stage.
+        gc.disable()
+        module = importlib.import_module(f"mrdf.stages.{name}")
+        gc.freeze()
+        gc.enable()
+        module.run(params, *arguments)

@@ -13,9 +13,10 @@ from mrdf.errors import InputError
 from mrdf.params import ModelParams
 
 
-def create_vit(params: ModelParams, image_size: int, **options: Any) -> VisionTransformer:
+def create_vit(params: ModelParams, image_size: int) -> VisionTransformer:
+    options: dict[str, Any] = {"depth": params.depth, "img_size": image_size, "num_classes": 0}
     try:
-        vit = timm.create_model(params.backbone, img_size=image_size, num_classes=0, **(options | params.backbone_args))
+        vit = timm.create_model(params.backbone, **(options | params.backbone_args))
     except (RuntimeError, TypeError, AssertionError) as error:
         raise InputError(f"params.yaml: timm cannot build model.backbone {params.backbone!r}: {error}") from None
     if not isinstance(vit, VisionTransformer):
@@ -31,7 +32,7 @@ class Backbone(nn.Module):
 
     def __init__(self, params: ModelParams, image_size: int) -> None:
         super().__init__()
-        self.vit = create_vit(params, image_size, depth=params.depth)
+        self.vit = create_vit(params, image_size)
         self.frozen_blocks, self.pool = params.frozen_blocks, params.token_pool
         self.fully_frozen = params.frozen_blocks == params.depth
         self.width = self.vit.embed_dim

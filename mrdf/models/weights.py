@@ -5,9 +5,11 @@ from pathlib import Path
 import huggingface_hub
 import timm
 from safetensors import SafetensorError
+from safetensors.torch import load_file
+from timm.models.vision_transformer import checkpoint_filter_fn
 
 from mrdf.errors import InputError
-from mrdf.models.backbone import Backbone, create_vit
+from mrdf.models.backbone import Backbone
 from mrdf.params import ModelParams
 
 WEIGHTS_FILE = "model.safetensors"
@@ -34,17 +36,27 @@ def weights_file(params: ModelParams) -> Path:
         ) from None
 
 
-def load_pretrained(backbones: list[Backbone], params: ModelParams, image_size: int) -> None:
-    """timm adapts the weights to the image size; each backbone takes the blocks it has."""
-    overlay = {"file": str(weights_file(params)), "custom_load": False}
+def load_pretrained(backbones: list[Backbone], params: ModelParams) -> None:
+    """timm adapts the weights to the image size. Its own loader would let keys that match nothing pass."""
+    path, vit = weights_file(params), backbones[0].vit
     try:
-        source = create_vit(params, image_size, pretrained=True, pretrained_cfg_overlay=overlay)
+        weights = checkpoint_filter_fn(load_file(path), vit)
     except SafetensorError as error:
-        raise InputError(f"{overlay['file']} is damaged ({error}). Delete it and fetch it again.") from None
-    if len(source.blocks) < params.depth:
+        raise InputError(f"{path} is damaged ({error}). Delete it and fetch it again.") from None
+    wanted = vit.state_dict()
+    unmatched = [key for key, own in wanted.items() if key not in weights or weights[key].shape != own.shape]
+    unmatched += [key for key in weights if key not in wanted and not _is_cut_off(key, params.depth)]
+    if unmatched:
         raise InputError(
-            f"params.yaml: model.depth is {params.depth}, but {params.backbone} has {len(source.blocks)} blocks."
+            f"The weights in {path} do not fit {params.backbone} at depth {params.depth}: {len(unmatched)} keys are "
+            f"unmatched, such as {', '.join(unmatched[:3])}. Check model.backbone, backbone_args and depth."
         )
-    weights = source.state_dict()
     for backbone in backbones:
-        backbone.vit.load_state_dict({key: weights[key] for key in backbone.vit.state_dict()})
+        backbone.vit.load_state_dict({key: weights[key] for key in wanted})
+
+
+def _is_cut_off(key: str, depth: int) -> bool:
+    """Later blocks, heads, a pretraining decoder, and a position embedding that is ablated."""
+    if key.startswith("blocks."):
+        return int(key.split(".")[1]) >= depth
+    return key.startswith(("head", "decoder", "mask_token", "pos_embed"))

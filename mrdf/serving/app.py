@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
 from starlette.formparsers import MultiPartParser
+from starlette.requests import ClientDisconnect
 
 from mrdf.data.views import natural
 from mrdf.errors import InputError
@@ -140,6 +141,8 @@ def create_app(current: Callable[[], Predictor], token: str | None = None) -> Fa
                 form = await asyncio.wait_for(request.form(), UPLOAD_SECONDS)
             except TimeoutError:
                 raise Refusal(408, f"The upload took more than {UPLOAD_SECONDS} seconds.") from None
+            except ClientDisconnect:
+                raise Refusal(400, "The upload was cut short.") from None
             try:
                 return await to_thread.run_sync(_answer, request.state.predictor, form, limiter=workers)
             finally:

@@ -85,7 +85,7 @@ def _backbone_features(recipe: Recipe, images: ImageStore, dataset: Dataset) -> 
         choose_hardware(recipe.train),
     )
     backbone = Backbone(model, dataset.images.size)
-    load_pretrained([backbone], model, dataset.images.size)
+    load_pretrained([backbone], model)
     if recipe.model != model or recipe.train.augment:
         # Training stored no tokens to share, so store just their mean.
         backbone.pool = backbone.patches_a_side

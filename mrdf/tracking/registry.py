@@ -113,6 +113,8 @@ class Registry:
             code = shutil.copytree(
                 PACKAGE, Path(scratch, "mrdf"), ignore=shutil.ignore_patterns("__pycache__", "template")
             )
+            # MLflow keeps an artifact under its folder's name.
+            bundle = shutil.copytree(bundle, Path(scratch, "bundle"), copy_function=shutil.copyfile)
             model = mlflow.pyfunc.log_model(
                 name="model",
                 python_model=str(PACKAGE / "tracking" / "pyfunc_model.py"),

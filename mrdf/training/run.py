@@ -51,7 +51,7 @@ def _train_run(
     torch.manual_seed(params.seed)
     model = MRDF(recipe.model, schema, dataset.images.size, len(vocabulary), max_sentences)
     if recipe.model.pretrained:
-        load_pretrained([stream.backbone for stream in model.streams], recipe.model, dataset.images.size)
+        load_pretrained([stream.backbone for stream in model.streams], recipe.model)
     model.to(hardware.device).eval()
     parameters = _count(model)
     say(

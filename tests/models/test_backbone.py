@@ -30,7 +30,7 @@ def test_the_paper_backbone_reproduces_timm_for_the_same_weights(tmp_path):
     save_file(reference.state_dict(), tmp_path / "vit.safetensors")
     params = ModelParams(pretrained=str(tmp_path / "vit.safetensors"))
     backbone = Backbone(params, 224).eval()
-    load_pretrained([backbone], params, 224)
+    load_pretrained([backbone], params)
     images = torch.randint(0, 256, (1, 224, 224, 3), dtype=torch.uint8)
     reference.blocks = reference.blocks[:6]
     with torch.no_grad():
@@ -62,5 +62,5 @@ def test_unusable_settings_are_named(changes, size, message):
 def test_weights_of_another_network_are_never_a_silent_random_start(tmp_path):
     save_file({"other": torch.zeros(1)}, tmp_path / "other.safetensors")
     params = tiny_model(pretrained=str(tmp_path / "other.safetensors"))
-    with pytest.raises(InputError, match="Missing key"):
-        load_pretrained([Backbone(params, 32)], params, 32)
+    with pytest.raises(InputError, match="keys are unmatched"):
+        load_pretrained([Backbone(params, 32)], params)
