@@ -6,6 +6,8 @@ stages:
     outs:
       - work/code:
           cache: false
+          # A `dvc repro` that is turned away during a scheduled run must not delete it.
+          persist: true
 
   ingest:
     cmd: mrdf stage ingest
@@ -18,7 +20,7 @@ stages:
   validate:
     cmd: mrdf stage validate
     deps: [work/code/validate, work/sheet.json]
-    params: [data.max_views, data.on_problem, images, reports, split.folds]
+    params: [data.max_views, data.on_problem, images, reports, split.folds, schedule.max_held_back]
     outs: [work/checked.json, work/data_summary.json]
 
   preprocess:
@@ -29,7 +31,7 @@ stages:
 
   split:
     cmd: mrdf stage split
-    deps: [work/code/split, work/dataset.json]
+    deps: [work/code/split, work/dataset.json, work/groups.json]
     params: [split]
     outs: [work/splits.json, results/splits.csv]
 

@@ -74,12 +74,14 @@ split:
   folds: [0, 1, 2, 3, 4]
   # The share of patients kept from all training, to compare versions on. 0 gives plain folds.
   holdout: 0.15
+  # One of data.columns.groups, such as site, to make each of its values a fold. With null, folds are stratified.
+  leave_out: null
   seed: 0
 
 model:
   # Any plain ViT that timm knows, and arguments that change it.
   backbone: vit_tiny_patch16_224
-  backbone_args: {patch_size: 8, embed_dim: 48, num_heads: 2, mlp_ratio: 2.0}
+  backbone_args: {patch_size: 8, embed_dim: 48, num_heads: 2, mlp_ratio: 2.0, final_norm: false}
   # true fetches the backbone's weights once; or the path of a .safetensors file; or false.
   pretrained: false
   # L1: how many of the backbone's blocks are kept.
@@ -146,7 +148,7 @@ candidates:
   mrdf: {}
 
 # Ablations are compared with the best candidate, and never registered.
-# For example, no_cfft: {model: {cfft: false}}
+# `mrdf ablate table5 modalities` adds whole tables of the paper here.
 ablations:
   cfp_only: {model: {modalities: [cfp]}}
 
@@ -179,3 +181,10 @@ gate:
   report_drop: 0.02
   # Refuse when the whole interval shows a case to take more than this many times as long.
   latency_ratio: 3.0
+
+# For `mrdf schedule` and `mrdf run`.
+schedule:
+  # Retraining holds back cases that are unlabelled, half-copied or of an unknown class, and fails above this share.
+  max_held_back: 0.1
+  # A command to run when a flow fails, such as [mail, -s, MRDF, me@example.org]. It reads the summary on stdin.
+  notify: []

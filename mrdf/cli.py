@@ -5,12 +5,12 @@ import sys
 
 import typer
 
-from mrdf.commands import data, predict, registry
+from mrdf.commands import measure, operate, predict, registry, workspace
 from mrdf.errors import InputError
 from mrdf.terminal import say
 
 TRAIN_EXTRA = {"dvc", "great_expectations", "huggingface_hub", "jieba", "mlflow", "nltk", "pandas", "prefect"}
-TRAIN_EXTRA |= {"pycocoevalcap", "safetensors", "sklearn", "timm", "torch"}
+TRAIN_EXTRA |= {"cronsim", "psutil", "pycocoevalcap", "safetensors", "sklearn", "timm", "torch"}
 
 app = typer.Typer(
     help="From multi-modal, multi-view fundus images to a registered model. For research use.",
@@ -21,18 +21,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    data.init,
-    data.check,
-    data.score,
+    workspace.init,
+    workspace.check,
+    workspace.ablate,
+    measure.score,
+    measure.bench,
     predict.predict,
     predict.serve,
     registry.export,
     registry.models,
     registry.promote,
     registry.rollback,
+    operate.run,
+    operate.schedule,
+    operate.ui,
+    operate.fetch,
+    operate.clean,
 ):
     app.command()(command)
-app.command(hidden=True)(data.stage)
+app.command(hidden=True)(workspace.stage)
 
 
 def main() -> None:

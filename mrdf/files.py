@@ -4,6 +4,7 @@ import csv
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,7 +44,11 @@ def read_json(path: Path) -> Any:
 
 def as_cell(value: Any) -> Any:
     """Keep a spreadsheet from running the user's text as a formula."""
-    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+    if (
+        isinstance(value, str)
+        and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+        and not re.fullmatch(r"-[\d.]+", value)
+    ):
         return "'" + value
     return value
 

@@ -118,6 +118,7 @@ class ReportParams(Section):
 class SplitParams(Section):
     folds: list[int] = [0, 1, 2, 3, 4]
     holdout: Share = 0.0
+    leave_out: str | None = None
     seed: Seed = 0
 
     @model_validator(mode="after")
@@ -129,7 +130,7 @@ class SplitParams(Section):
 
 class ModelParams(Section):
     backbone: str = "vit_base_patch16_224.augreg2_in21k_ft_in1k"
-    backbone_args: dict[str, int | float | bool] = {}
+    backbone_args: dict[str, bool | int | float] = {}
     pretrained: bool | str = True
     depth: Count = 6
     frozen_blocks: Annotated[int, Field(ge=0)] = 0
@@ -220,6 +221,11 @@ class GateParams(Section):
     latency_ratio: Annotated[float, Field(ge=1)] = 3.0
 
 
+class ScheduleParams(Section):
+    max_held_back: Share = 0.1
+    notify: list[str] = []
+
+
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     result = dict(base)
     for key, value in changes.items():
@@ -242,6 +248,7 @@ class Params(Section):
     evaluation: EvaluationParams = EvaluationParams()
     registry: RegistryParams = RegistryParams()
     gate: GateParams = GateParams()
+    schedule: ScheduleParams = ScheduleParams()
 
     @model_validator(mode="after")
     def _variants_resolve(self) -> Self:

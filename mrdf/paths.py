@@ -3,11 +3,17 @@
 from pathlib import Path
 
 PHANTOM = Path("data/phantom")
+PIPELINES = Path("pipelines")
+WEIGHTS = Path("weights")
 
 # Local, and made again when missing.
 LOCAL = Path(".mrdf")
 CACHE = LOCAL / "cache"
 CHECKPOINTS = LOCAL / "checkpoints"
+LOGS = LOCAL / "logs"
+LAST_RUN = LOCAL / "last_run.json"
+PREFECT = LOCAL / "prefect"
+PREFECT_PASSWORD = PREFECT / "password"
 
 # Passed between stages.
 WORK = Path("work")

@@ -21,7 +21,7 @@ from mrdf.presets import Preset, preset_changes
 PACKAGE = Path(__file__).parent
 # A wheel carries the checkout's workspace files; a checkout has them at its root.
 TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parent
-COPIED = ("dvc.yaml", ".dvcignore", ".dvc/config", ".dvc/.gitignore")
+COPIED = ("dvc.yaml", ".dvcignore", ".dvc/config", ".dvc/.gitignore", "pipelines/retrain.py", "pipelines/study.py")
 
 
 def create_workspace(folder: Path, preset: Preset | None, data: dict[str, Any], settings: list[str]) -> list[str]:
@@ -143,7 +143,7 @@ def _understood(sheet: Sheet, params: Params) -> list[str]:
 
 
 def _write(folder: Path, params: Params) -> None:
-    for name in (".dvc", "data"):
+    for name in (".dvc", "data", "pipelines"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     for name in COPIED:
         shutil.copyfile(TEMPLATE / name, folder / name)

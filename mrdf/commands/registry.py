@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from mrdf import paths
 from mrdf.commands.predict import Model
 from mrdf.errors import InputError
 from mrdf.terminal import printable
@@ -41,6 +42,7 @@ def models() -> None:
     from datetime import datetime
 
     from mrdf.evaluation.tables import Table
+    from mrdf.operations.runs import LastRun
     from mrdf.tracking.registry import CROWNED_TAG, GATE_TAG, WITHDRAWN_TAG
 
     registry = _open()[0]
@@ -57,6 +59,8 @@ def models() -> None:
     ]
     table = Table([registry.name, "Aliases", "Registered", "Cases", "CV F1", "Gate", "Note"], rows)
     print(printable(table.text()) if rows else f"No model is registered as {registry.name} yet.")
+    if paths.LAST_RUN.exists():
+        print(printable(LastRun.load(paths.LAST_RUN).text()))
 
 
 def promote(

@@ -18,6 +18,8 @@ from mrdf.data.text import sentences_of
 from mrdf.params import Columns, Params
 
 GREY_MODALITIES = {"ffa", "fa", "icga", "faf", "oct"}
+# What a sheet shows while it is still being filled in, or its images copied.
+NOT_READY = {"no_label", "no_image", "missing_image", "unreadable_image", "unknown_class", "lone_class"}
 
 
 @dataclass
@@ -42,6 +44,7 @@ class _Inspection:
         self.cases = join_cases(sheet, params.data.max_views)
         self.problems: list[Problem] = []
         self.skipped: set[str] = set()
+        self.held_back: set[str] = set()
         self.cases_of_skipped_images: list[SheetCase] = []
 
     def run(self) -> Checked:
@@ -58,18 +61,22 @@ class _Inspection:
             cases=len(kept),
             patients=len({patient_key(case.patient_id) for case in kept}),
             images=sum(len(row.pictures) for case in kept for row in self.rows[case.id])
-            - sum(case.id not in self.skipped for case in self.cases_of_skipped_images),
+            - sum(map(self._is_kept, self.cases_of_skipped_images)),
             reports=sum(bool(case.report) for case in kept),
             views={name: len(slots) for name, slots in self.cases[0].views.items()},
             label_counts={name: counts[key] for key, name in names.items()},
             has_patient_column=bool(self.columns.patient),
             skipped_cases=len(self.skipped),
+            held_back_cases=len(self.held_back - self.skipped),
             problem_counts=Counter(problem.kind for problem in self.problems),
         )
         return Checked(kept, self.problems, summary)
 
     def _kept(self) -> list[SheetCase]:
-        return [case for case in self.cases if case.id not in self.skipped]
+        return [case for case in self.cases if self._is_kept(case)]
+
+    def _is_kept(self, case: SheetCase) -> bool:
+        return case.id not in self.skipped and case.id not in self.held_back
 
     def _apply(self, records: list[dict[str, Any]], suite: list[rules.Rule]) -> list[tuple[int, str]]:
         """Record the problems and the cases to skip. Returns each failing record's place and action."""
@@ -78,8 +85,11 @@ class _Inspection:
         actions = []
         for place, problem in rules.broken_rules(frame, suite):
             problem.action = getattr(self.params.data.on_problem, problem.kind, problem.action)
-            if problem.action == "skip_case":
-                self.skipped.update(records[place].get("members") or [records[place]["case_id"] or ""])
+            if problem.action == "stop" and problem.kind in NOT_READY and self.sheet.expected_classes is not None:
+                problem.action = "hold_back"
+            if problem.action in ("skip_case", "hold_back"):
+                left_out = self.skipped if problem.action == "skip_case" else self.held_back
+                left_out.update(records[place].get("members") or [records[place]["case_id"] or ""])
             self.problems.append(problem)
             actions.append((place, problem.action))
         return actions
@@ -195,7 +205,7 @@ class _Inspection:
         for case in kept:
             for key in set(map(class_key, case.labels or ())):
                 members[key].append(case)
-        records = []
+        records, expected = [], set(map(class_key, self.sheet.expected_classes or ()))
         for key, name in class_names(kept).items():
             patients = len({patient_key(case.patient_id) for case in members[key]})
             records.append(
@@ -204,6 +214,7 @@ class _Inspection:
                     "row": members[key][0].row,
                     "members": [case.id for case in members[key]],
                     "name": name,
+                    "unknown": bool(expected) and key not in expected,
                     "patients": patients,
                     "patients_if_several": patients if patients > 1 else float("nan"),
                 }

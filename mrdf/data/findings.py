@@ -12,7 +12,13 @@ NO_PATIENT_COLUMN = (
     "There is no patient column, so leakage between a patient's eyes or visits cannot be ruled out, "
     "and the figures may be too good."
 )
-OUTCOMES = {"stop": "Error", "keep": "Warning", "skip_case": "Case left out", "skip_image": "Image left out"}
+OUTCOMES = {
+    "stop": "Error",
+    "keep": "Warning",
+    "skip_case": "Case left out",
+    "skip_image": "Image left out",
+    "hold_back": "Held back",
+}
 
 
 @dataclass
@@ -58,6 +64,7 @@ class Summary(Record):
     label_counts: dict[str, int]
     has_patient_column: bool
     skipped_cases: int
+    held_back_cases: int
     problem_counts: dict[str, int]
 
     def lines(self) -> list[str]:
@@ -69,6 +76,8 @@ class Summary(Record):
         ]
         if self.skipped_cases:
             lines.append(f"{self.skipped_cases:,} cases were left out, as data.on_problem asks.")
+        if self.held_back_cases:
+            lines.append(f"{self.held_back_cases:,} cases are not ready and were held back. See results/checks.html.")
         return lines if self.has_patient_column else [*lines, NO_PATIENT_COLUMN]
 
 

@@ -168,6 +168,13 @@ def case_rules(has_split: bool, max_sentences: int | None) -> list[Rule]:
 def class_rules(folds: int) -> list[Rule]:
     return [
         Rule(
+            "unknown_class",
+            _false("unknown"),
+            "{label_column}",
+            "the champion has no class {name!r}",
+            "Correct the label if it is a slip. To add the class, run `dvc repro` and `mrdf promote` by hand.",
+        ),
+        Rule(
             "lone_class",
             _between("patients", 2),
             "{label_column}",

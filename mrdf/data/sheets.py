@@ -63,6 +63,8 @@ class Sheet(Record):
     columns: Columns
     ignored: list[str] = []
     entries: list[Entry]
+    expected_classes: list[str] | None = None
+    """Set in an unattended run: the champion's classes, or none if there is no champion."""
 
 
 def read_sheets(data: DataParams, source: str) -> Sheet:

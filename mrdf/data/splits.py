@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from natsort import natsorted
 
 from mrdf.data.dataset import Case, Dataset, label_matrix
+from mrdf.data.names import folded
 from mrdf.errors import InputError
 from mrdf.files import Record
 from mrdf.params import SplitParams
@@ -95,7 +97,8 @@ def is_held_out(patient: str, share: float) -> bool:
     return int.from_bytes(hashlib.sha256(patient.encode()).digest()[:8]) < share * 2**64
 
 
-def make_splits(dataset: Dataset, params: SplitParams) -> Splits:
+def make_splits(dataset: Dataset, params: SplitParams, sites: dict[str, str] | None = None) -> Splits:
+    """`sites` gives each case's value of split.leave_out, by case id."""
     cases, folds = dataset.cases, len(params.folds)
     given = any(case.split for case in cases)
     if given != (folds == 1):
@@ -112,13 +115,30 @@ def make_splits(dataset: Dataset, params: SplitParams) -> Splits:
         raise InputError(f"The sheet's split column has no {' or '.join(sorted(lacking))} cases. Add some.")
     if not given:
         training = [case for case in cases if sides[case.id] == "train"]
-        part = stratified(training, len(dataset.layout.classes), [1 / folds] * folds, params.seed)
+        if sites:
+            part = _by_site(training, sites, folds)
+        else:
+            part = stratified(training, len(dataset.layout.classes), [1 / folds] * folds, params.seed).tolist()
         sides |= {case.id: str(fold) for case, fold in zip(training, part, strict=True)}
     splits = Splits(sides=sides, seed=params.seed)
     # Too few patients should stop the run here, not in the middle of training.
     for fold in params.folds:
         splits.parts(dataset, fold)
     return splits
+
+
+def _by_site(cases: Sequence[Case], sites: dict[str, str], folds: int) -> list[int | str]:
+    """A patient seen at two sites stays with the first case's; their other cases are excluded."""
+    home: dict[int, str] = {}
+    own = [folded(sites[case.id]) for case in cases]
+    stays = [home.setdefault(group, site) == site for group, site in zip(linked_groups(cases), own, strict=True)]
+    names = natsorted(set(home.values()))
+    if len(names) != folds:
+        raise InputError(
+            f"params.yaml: the column in split.leave_out has {len(names)} values outside the hold-out, so "
+            f"split.folds must list as many folds. It lists {folds}."
+        )
+    return [names.index(site) if stay else "excluded" for site, stay in zip(own, stays, strict=True)]
 
 
 def _exclude_shared_images(cases: Sequence[Case], sides: dict[str, str]) -> None:

@@ -8,11 +8,16 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from timm.models.vision_transformer import checkpoint_filter_fn
 
+from mrdf import paths
 from mrdf.errors import InputError
 from mrdf.models.backbone import Backbone
 from mrdf.params import ModelParams
 
 WEIGHTS_FILE = "model.safetensors"
+
+
+def fetched_path(params: ModelParams) -> Path:
+    return paths.WEIGHTS / f"{params.backbone}.safetensors"
 
 
 def weights_file(params: ModelParams) -> Path:
@@ -21,6 +26,8 @@ def weights_file(params: ModelParams) -> Path:
         if path.suffix != ".safetensors" or not path.is_file():
             raise InputError(f"params.yaml: model.pretrained is {path}, which is not a .safetensors file.")
         return path
+    if fetched_path(params).is_file():
+        return fetched_path(params)
     config = timm.get_pretrained_cfg(params.backbone)
     if config is None or not config.hf_hub_id:
         raise InputError(f"params.yaml: timm lists no pretrained weights for model.backbone {params.backbone!r}.")
@@ -31,8 +38,9 @@ def weights_file(params: ModelParams) -> Path:
         return Path(huggingface_hub.hf_hub_download(config.hf_hub_id, WEIGHTS_FILE))
     except OSError as error:
         raise InputError(
-            f"Cannot fetch the pretrained weights ({type(error).__name__}). Without a network, copy "
-            f"{WEIGHTS_FILE} from huggingface.co/{config.hf_hub_id} and set model.pretrained to its path."
+            f"Cannot fetch the pretrained weights ({type(error).__name__}). Without a network, run `mrdf fetch` "
+            f"elsewhere and copy weights/ here, or save {WEIGHTS_FILE} from huggingface.co/{config.hf_hub_id} "
+            f"as {fetched_path(params)}."
         ) from None
 
 

@@ -1,5 +1,7 @@
 """Read the sheet and hash its images. This runs every time, since DVC cannot watch files outside the workspace."""
 
+import json
+import os
 from pathlib import Path
 
 from mrdf import paths
@@ -9,9 +11,14 @@ from mrdf.data.sheets import Sheet, read_sheets
 from mrdf.files import digest_of, write_text
 from mrdf.params import Params
 
+UNATTENDED = "MRDF_UNATTENDED_CLASSES"
+
 
 def run(params: Params) -> None:
-    ingest(params).save(paths.SHEET)
+    sheet = ingest(params)
+    # In the stage's output, so that DVC checks the data again when a person takes over.
+    sheet.expected_classes = json.loads(os.environ.get(UNATTENDED, "null"))
+    sheet.save(paths.SHEET)
 
 
 def ingest(params: Params) -> Sheet:

@@ -29,6 +29,9 @@ def validate(sheet: Sheet, params: Params) -> Checked:
         say(line)
     if checked.errors:
         raise InputError(f"The data has {checked.errors:,} errors. All of them are listed in {paths.CHECKS_PAGE}.")
+    held_back, limit = checked.summary.held_back_cases, params.schedule.max_held_back
+    if held_back > limit * (held_back + len(checked.cases)):
+        raise InputError(f"{held_back:,} cases are not ready, more than the {limit:.0%} of schedule.max_held_back.")
     if len(classes := checked.summary.label_counts) < (1 if sheet.columns.labels else 2):
         raise InputError(f"Training needs two classes or more, and the data has: {', '.join(classes) or 'none'}.")
     return checked

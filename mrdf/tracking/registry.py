@@ -85,6 +85,17 @@ class Registry:
             self.client.delete_registered_model_alias(self.name, "previous")
         return restored, withdrawn
 
+    def prune(self) -> list[str]:
+        """Delete the versions that have no alias and that the gate does not compare with. Runs are kept."""
+        needed = {*self.aliases().values(), *self.past_champions()}
+        unneeded = [number for number in self.versions() if number not in needed]
+        for number in unneeded:
+            files = Path(self.client.get_model_version_download_uri(self.name, number))
+            self.client.delete_model_version(self.name, number)
+            if files.is_relative_to(paths.MLFLOW_ARTIFACTS.absolute()):
+                shutil.rmtree(files)
+        return unneeded
+
     def past_champions(self) -> list[str]:
         """Versions that have been the champion, the present one too, less those withdrawn."""
         versions = self.versions().items()

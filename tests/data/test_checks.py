@@ -170,3 +170,14 @@ def test_planted_identifiers_never_reach_the_dataset(rows):
     text = paths.DATASET.read_text()
     assert "pink" in text
     assert not any(word in text for word in ("Planted", "55500", "测试", "2024-"))
+
+
+def test_an_unattended_run_holds_back_what_is_not_ready_up_to_a_share(rows, monkeypatch):
+    monkeypatch.setenv(ingest.UNATTENDED, '["dr", "normal"]')
+    rows[0][4], rows[1][4], rows[2][4] = "", "new class", "new class"
+    Path("c3.png").write_bytes(Path("c3.png").read_bytes()[:500])
+    with pytest.raises(InputError, match="4 cases are not ready"):
+        prepare_all(settings(rows))
+    prepare_all(settings(rows, schedule={"max_held_back": 0.2}))
+    assert {row["case_id"] for row in read_rows(paths.SPLITS_TABLE)} == {f"case{n}" for n in range(4, 20)}
+    assert "Held back: unknown class" in paths.CHECKS_PAGE.read_text()

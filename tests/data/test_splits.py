@@ -82,3 +82,12 @@ def test_the_sheets_own_split_is_followed():
 def test_too_few_patients():
     with pytest.raises(InputError, match="Too few patients: 3"):
         make_splits(dataset_of([case(number, f"p{number % 3}") for number in range(30)]), SplitParams())
+
+
+def test_leave_one_site_out_keeps_a_travelling_patient_at_one_site():
+    dataset = dataset_of([case(number, f"p{number % 29}", [number % 2]) for number in range(30)])
+    sites = {own.id: ["North", "south", "West"][number // 10] for number, own in enumerate(dataset.cases)}
+    sides = make_splits(dataset, SplitParams(folds=[0, 1, 2]), sites).sides
+    assert list(sides.values()) == ["0"] * 10 + ["1"] * 10 + ["2"] * 9 + ["excluded"]
+    with pytest.raises(InputError, match="has 3 values"):
+        make_splits(dataset, SplitParams(), sites)

@@ -1,4 +1,4 @@
-"""init, check, score, and the entry point of DVC's stages."""
+"""init, check, ablate, and the entry point of DVC's stages."""
 
 import gc
 import importlib
@@ -77,42 +77,15 @@ def check(as_json: AsJson = False) -> None:
     print(json.dumps(summary.model_dump()) if as_json else printable("\n".join(lines)))
 
 
-def score(references: Path, hypotheses: Path, as_json: AsJson = False) -> None:
-    """BLEU, METEOR, ROUGE-L and CIDEr for two UTF-8 text files with one report a line."""
-    from mrdf.data.text import scoring_words
-    from mrdf.evaluation.report_metrics import ReportScorer
-    from mrdf.evaluation.tables import TITLES, shown
-
-    def reports(path: Path) -> list[str]:
-        try:
-            return path.read_text("utf-8-sig").removesuffix("\n").split("\n")
-        except UnicodeError:
-            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-
-    wanted, given = reports(references), reports(hypotheses)
-    while len(wanted) > 1 and not wanted[-1].strip():
-        wanted.pop()
-    while len(given) > len(wanted) and not given[-1].strip():
-        given.pop()
-    if len(wanted) != len(given):
-        raise InputError(f"{references} has {len(wanted)} lines and {hypotheses} has {len(given)}. They must pair up.")
-    for line, reference in enumerate(wanted, start=1):
-        if not scoring_words(reference):
-            raise InputError(f"{references}, line {line}: the reference is empty. Fill it in, or remove the pair.")
-    with ReportScorer() as scorer:
-        scores = scorer.score(wanted, given)
-    if len(set(wanted)) == 1:
-        say("CIDEr compares references with one another, so it is 0 when they are all the same.")
-    print(json.dumps(scores) if as_json else "\n".join(f"{TITLES[k]:8} {shown(k, v)}" for k, v in scores.items()))
-
-
 def stage(name: str, arguments: Annotated[list[str] | None, Argument()] = None) -> None:
     """Run one stage of dvc.yaml."""
     from filelock import FileLock
 
     from mrdf import paths
+    from mrdf.operations.runs import refuse_during_flow
     from mrdf.params import load_params
 
+    refuse_during_flow()
     params, arguments = load_params(), arguments or []
     # A stage outlives a `dvc` that is killed, and the next run must wait for it.
     with FileLock(paths.LOCAL / "locks" / "-".join([name, *arguments])):
@@ -122,3 +95,25 @@ def stage(name: str, arguments: Annotated[list[str] | None, Argument()] = None) 
         gc.freeze()
         gc.enable()
         module.run(params, *arguments)
+
+
+def ablate(tables: Annotated[list[str], Argument(help="table5, table6, table7, table8 or modalities.")]) -> None:
+    """Add the paper's ablation tables to params.yaml, and say what they will cost."""
+    from mrdf import paths
+    from mrdf.data.cases import slot_counts
+    from mrdf.evaluation.ablations import add_tables
+    from mrdf.params import PARAMS_FILE, load_params
+    from mrdf.stages.folds import fold_path
+    from mrdf.stages.ingest import ingest
+    from mrdf.training.records import Run
+    from mrdf.workspace import save_params
+
+    params = load_params()
+    print(printable("\n".join(add_tables(params, tables, slot_counts(ingest(params), params.data.max_views)))))
+    save_params(params, PARAMS_FILE, PARAMS_FILE)
+    runs = sum(not fold_path(params, name, fold).exists() for name in params.ablations for fold in params.split.folds)
+    estimate = "Train a candidate first for an estimate of the time."
+    if timed := next(paths.CANDIDATE_FOLDS.glob("*/0.json"), None):
+        minutes = runs * sum(epoch.seconds for epoch in Run.load(timed).history) / 60
+        estimate = f"At the candidate's pace, their epochs take about {minutes:.0f} minutes."
+    print(f"`dvc repro` has {runs} ablation runs to train. {estimate}")

@@ -1,0 +1,55 @@
+"""score and bench."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mrdf.commands.workspace import AsJson
+from mrdf.errors import InputError, did_you_mean
+from mrdf.terminal import say
+
+
+def score(references: Path, hypotheses: Path, as_json: AsJson = False) -> None:
+    """BLEU, METEOR, ROUGE-L and CIDEr for two UTF-8 text files with one report a line."""
+    from mrdf.data.text import scoring_words
+    from mrdf.evaluation.report_metrics import ReportScorer
+    from mrdf.evaluation.tables import TITLES, shown
+
+    def reports(path: Path) -> list[str]:
+        try:
+            return path.read_text("utf-8-sig").removesuffix("\n").split("\n")
+        except UnicodeError:
+            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+    wanted, given = reports(references), reports(hypotheses)
+    while len(wanted) > 1 and not wanted[-1].strip():
+        wanted.pop()
+    while len(given) > len(wanted) and not given[-1].strip():
+        given.pop()
+    if len(wanted) != len(given):
+        raise InputError(f"{references} has {len(wanted)} lines and {hypotheses} has {len(given)}. They must pair up.")
+    for line, reference in enumerate(wanted, start=1):
+        if not scoring_words(reference):
+            raise InputError(f"{references}, line {line}: the reference is empty. Fill it in, or remove the pair.")
+    with ReportScorer() as scorer:
+        scores = scorer.score(wanted, given)
+    if len(set(wanted)) == 1:
+        say("CIDEr compares references with one another, so it is 0 when they are all the same.")
+    print(json.dumps(scores) if as_json else "\n".join(f"{TITLES[k]:8} {shown(k, v)}" for k, v in scores.items()))
+
+
+def bench(
+    names: Annotated[list[str] | None, Argument(help="predict_cpu, preprocess, batches or draft_reports.")] = None,
+    repeats: Annotated[int, Option(min=1)] = 7,
+    as_json: AsJson = False,
+) -> None:
+    """Time the main paths beside plain PyTorch and Pillow."""
+    from mrdf.bench import BENCHMARKS, measure
+
+    for name in set(names or ()) - BENCHMARKS.keys():
+        raise InputError(f"There is no benchmark {name!r}. {did_you_mean(name, BENCHMARKS)}")
+    results = {name: measure(name, repeats) for name in names or BENCHMARKS}
+    line = "{0:14} {seconds:8.3f} s   plain {plain_seconds:8.3f} s   {speedup:5.1f}x"
+    print(json.dumps(results) if as_json else "\n".join(line.format(name, **own) for name, own in results.items()))

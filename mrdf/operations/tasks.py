@@ -1,0 +1,111 @@
+"""The Prefect tasks that the flows in pipelines/ are made of. Prefect stores what they log, so it names no case."""
+
+import json
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from prefect import get_run_logger, task
+from prefect.artifacts import create_markdown_artifact
+from prefect.cache_policies import NO_CACHE
+
+from mrdf import paths
+from mrdf.data.findings import Summary
+from mrdf.errors import InputError
+from mrdf.operations import dvc
+from mrdf.operations.drift import drift_table
+from mrdf.operations.promotion import run_gate
+from mrdf.operations.runs import IN_FLOW, LastRun, flow_lock
+from mrdf.params import load_params
+from mrdf.serving.bundle import MANIFEST, Manifest
+from mrdf.stages.ingest import UNATTENDED
+from mrdf.tracking.registry import CROWNED_TAG, GATE_TAG, Registry
+
+WAIT_SECONDS = 5
+NOTIFY_SECONDS = 60
+
+
+@contextmanager
+def sole_run(flow: str) -> Iterator[list[str]]:
+    """Wait for the workspace, then record how the run ends. Yields the summary, to add lines to."""
+    with flow_lock() as lock:
+        while dvc.someone_else_is_reproducing():
+            # Its stages refuse to run while a flow holds the lock.
+            lock.release()
+            while dvc.someone_else_is_reproducing():
+                time.sleep(WAIT_SECONDS)
+            lock.acquire()
+        run = LastRun(flow=flow, started=datetime.now().astimezone())
+        run.save(paths.LAST_RUN)
+        try:
+            yield run.summary
+            run.state = "finished"
+        except BaseException as error:
+            run.state = "failed"
+            run.summary.append(str(error) if isinstance(error, InputError | dvc.StageCrash) else type(error).__name__)
+            raise
+        finally:
+            run.save(paths.LAST_RUN)
+            if run.state == "failed":
+                _notify(run)
+            create_markdown_artifact(
+                "\n".join(f"    {line}" for line in run.text().splitlines()), key=f"{flow}-summary"
+            )
+
+
+def _notify(run: LastRun) -> None:
+    try:
+        if command := load_params().schedule.notify:
+            subprocess.run(command, input=run.text().encode(), timeout=NOTIFY_SECONDS, check=True)
+    except (InputError, OSError, subprocess.SubprocessError) as error:
+        # Only the kind: the command may hold a secret.
+        get_run_logger().error("schedule.notify did not run: %s", type(error).__name__)
+
+
+@task(
+    task_run_name="{name}",
+    cache_policy=NO_CACHE,
+    retries=2,
+    retry_delay_seconds=WAIT_SECONDS,
+    retry_condition_fn=lambda _task, _run, state: isinstance(state.data, dvc.StageCrash),
+)
+def stage(name: str, variables: dict[str, str]) -> None:
+    dvc.run_stage(name, variables, get_run_logger().info)
+
+
+def reproduce(target: str, unattended: bool = False) -> list[str]:
+    """Bring `target` up to date, a task a stage. Unattended, cases that are not ready are held back."""
+    variables = {IN_FLOW: "1"}
+    if unattended:
+        champion = _champion()
+        variables[UNATTENDED] = json.dumps(champion.layout.classes if champion else [])
+    for name in dvc.stages_up_to(target):
+        stage(name, variables)
+    return Summary.load(paths.DATA_SUMMARY).lines()
+
+
+def _champion() -> Manifest | None:
+    registry = Registry.open(load_params())
+    number = registry.aliases().get("champion")
+    return Manifest.load(registry.bundle(number) / MANIFEST) if number else None
+
+
+@task(cache_policy=NO_CACHE)
+def measure_drift() -> list[str]:
+    champion = _champion()
+    table = drift_table(champion) if champion else None
+    return table.text().splitlines() if table else []
+
+
+@task(cache_policy=NO_CACHE)
+def judge_challenger() -> list[str]:
+    params = load_params()
+    registry = Registry.open(params)
+    number = registry.resolve("challenger")
+    # A version that was refused, or withdrawn by a person, must not come back by itself.
+    if {GATE_TAG, CROWNED_TAG} & registry.versions()[number].tags.keys():
+        return [f"No challenger to judge. The champion is version {registry.aliases().get('champion', 'none')}."]
+    verdict = run_gate(registry, number, params.gate)
+    return [*verdict.lines(), f"Version {number} is {'the new champion' if verdict.passed else 'refused'}."]
