@@ -134,7 +134,7 @@ def _understood(sheet: Sheet, params: Params) -> list[str]:
     if sheet.ignored:
         lines.append("Ignored columns: " + ", ".join(sheet.ignored))
     classes = list(class_names(cases).values())
-    listed = ", ".join(classes[:30]) + (", ..." if len(classes) > 30 else "")
+    listed = "; ".join(classes[:30]) + ("; ..." if len(classes) > 30 else "")
     lines.append(f"{'Multi' if columns.labels else 'Single'}-label, {len(classes)} classes: {listed}")
     lines.append(f"Reports: {sum(bool(case.report) for case in cases):,}")
     if missing := sum(not picture.path for picture in pictures):

@@ -13,7 +13,7 @@ from mrdf.data.dataset import clean_report
 from mrdf.data.findings import Problem, Summary
 from mrdf.data.image_store import ImageStore
 from mrdf.data.names import class_key, patient_key
-from mrdf.data.sheets import Entry, Picture, Sheet
+from mrdf.data.sheets import LIST_SEPARATOR, Entry, Picture, Sheet
 from mrdf.data.text import sentences_of
 from mrdf.params import Columns, Params
 
@@ -207,6 +207,7 @@ class _Inspection:
                 members[key].append(case)
         records, expected = [], set(map(class_key, self.sheet.expected_classes or ()))
         for key, name in class_names(kept).items():
+            parts = LIST_SEPARATOR.split(name)
             patients = len({patient_key(case.patient_id) for case in members[key]})
             records.append(
                 {
@@ -214,6 +215,7 @@ class _Inspection:
                     "row": members[key][0].row,
                     "members": [case.id for case in members[key]],
                     "name": name,
+                    "combined": len(parts) > 1 and all(class_key(part) in members for part in parts),
                     "unknown": bool(expected) and key not in expected,
                     "patients": patients,
                     "patients_if_several": patients if patients > 1 else float("nan"),

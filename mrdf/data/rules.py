@@ -182,6 +182,13 @@ def class_rules(folds: int) -> list[Rule]:
             "Correct the label if it is a slip, or merge it into another class.",
         ),
         Rule(
+            "combined_class",
+            _false("combined"),
+            "{label_column}",
+            "{name!r} lists other classes, but this column holds one class a case",
+            "Read the column as a list with --labels (data.columns.labels), or give the combination its own name.",
+        ),
+        Rule(
             "small_class",
             _between("patients_if_several", folds),
             "{label_column}",

@@ -11,6 +11,6 @@ from mrdf.stages.train import train
 def run(params: Params) -> None:
     model, result, checkpoint = train(params, read_json(paths.CHOICE), None)
     with replacing(paths.FINAL_WEIGHTS) as scratch:
-        save_file(model.state_dict(), scratch)
+        save_file(model.cpu().state_dict(), scratch)
     result.save(paths.FINAL_RUN)
     checkpoint.path.unlink()

@@ -17,7 +17,7 @@ from mrdf import paths
 from mrdf.errors import InputError
 from mrdf.files import Record
 from mrdf.params import PARAMS_FILE, Params, load_params
-from mrdf.tracking.store import open_store
+from mrdf.tracking.store import active_run, open_store
 
 BUNDLE_TAG = "mrdf.bundle"
 CROWNED_TAG = "mrdf.crowned"
@@ -118,7 +118,7 @@ class Registry:
         """Log the bundle as a pyfunc, with the code that it needs, and make it a version."""
         with (
             TemporaryDirectory() as scratch,
-            mlflow.start_run(run_id),
+            active_run(self.client, run_id),
             warnings.catch_warnings(action="ignore"),
         ):
             code = shutil.copytree(
@@ -154,7 +154,9 @@ class Registry:
         if not copy.is_dir():
             copy.parent.mkdir(parents=True, exist_ok=True)
             with TemporaryDirectory(dir=copy.parent) as scratch:
-                model = mlflow.artifacts.download_artifacts(location, dst_path=scratch)
+                model = mlflow.artifacts.download_artifacts(
+                    location, dst_path=scratch, tracking_uri=self.client.tracking_uri
+                )
                 Path(model, BUNDLE_IN_MODEL).replace(copy)
         return copy
 

@@ -3,13 +3,16 @@
 import logging
 import os
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import mlflow
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.entities import ViewType
 
 from mrdf import paths
 from mrdf.params import Params
@@ -38,26 +41,43 @@ def open_store(params: Params) -> tuple[MlflowClient, str]:
     uri = tracking_uri(params)
     is_local = uri == _local_uri()
     if not is_local:
-        address = urlsplit(uri)
-        say(f"MLflow records go to {address._replace(netloc=address.netloc.rpartition('@')[2]).geturl()}")
+        _announce(uri)
     artifacts = str(paths.MLFLOW_ARTIFACTS.absolute())
     paths.LOCAL.mkdir(exist_ok=True)
     # MLflow's first use of a database fails when two processes make it at once.
     with FileLock(paths.LOCAL / "mlflow.lock"):
         client = MlflowClient(uri, uri)
-        name = params.registered_name
-        if found := client.get_experiment_by_name(name):
-            experiment = found.experiment_id
-            if found.lifecycle_stage == "deleted":
-                client.restore_experiment(experiment)
-            made_here = Path(found.artifact_location).name == paths.MLFLOW_ARTIFACTS.name
-            if is_local and made_here and found.artifact_location != artifacts:
-                _follow_move(found.artifact_location, artifacts)
-        else:
-            experiment = client.create_experiment(name, artifacts if is_local else None)
-    mlflow.set_tracking_uri(uri)
-    mlflow.set_registry_uri(uri)
-    return client, experiment
+        for known in client.search_experiments(ViewType.ALL) if is_local else ():
+            if (
+                known.artifact_location != artifacts
+                and Path(known.artifact_location).name == paths.MLFLOW_ARTIFACTS.name
+            ):
+                _follow_move(known.artifact_location, artifacts)
+                break
+        found = client.get_experiment_by_name(params.registered_name)
+        if not found:
+            return client, client.create_experiment(params.registered_name, artifacts if is_local else None)
+        if found.lifecycle_stage == "deleted":
+            client.restore_experiment(found.experiment_id)
+        return client, found.experiment_id
+
+
+@cache
+def _announce(uri: str) -> None:
+    address = urlsplit(uri)
+    say(f"MLflow records go to {address._replace(netloc=address.netloc.rpartition('@')[2]).geturl()}")
+
+
+@contextmanager
+def active_run(client: MlflowClient, run_id: str) -> Iterator[None]:
+    """Logging a model works only through MLflow's global state, which must not outlive it."""
+    before = os.environ.get("MLFLOW_TRACKING_URI")
+    mlflow.set_tracking_uri(client.tracking_uri)
+    try:
+        with mlflow.start_run(run_id):
+            yield
+    finally:
+        mlflow.set_tracking_uri(before)  # type: ignore[arg-type]
 
 
 def _follow_move(old: str, new: str) -> None:

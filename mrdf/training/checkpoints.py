@@ -36,9 +36,7 @@ class Checkpoint:
     def save(self, state: TrainingState) -> None:
         parts = {"weights": state.trained_weights(), "best": state.best}
         parts |= {str(index): values for index, values in state.optimizer.state_dict()["state"].items()}
-        tensors = {
-            f"{part}/{name}": value.contiguous() for part, named in parts.items() for name, value in named.items()
-        }
+        tensors = {f"{part}/{name}": value.cpu() for part, named in parts.items() for name, value in named.items()}
         notes = {
             "history": [epoch.model_dump() for epoch in state.history],
             "scaler": state.scaler.state_dict(),

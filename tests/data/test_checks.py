@@ -181,3 +181,9 @@ def test_an_unattended_run_holds_back_what_is_not_ready_up_to_a_share(rows, monk
     prepare_all(settings(rows, schedule={"max_held_back": 0.2}))
     assert {row["case_id"] for row in read_rows(paths.SPLITS_TABLE)} == {f"case{n}" for n in range(4, 20)}
     assert "Held back: unknown class" in paths.CHECKS_PAGE.read_text()
+
+
+def test_a_list_in_a_single_label_column_is_not_taken_for_a_class(rows):
+    for row in rows[:5]:
+        row[4] = "DR, normal"
+    assert found(check(settings(rows))) == {("combined_class", 2, "label", "stop")}
