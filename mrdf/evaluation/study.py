@@ -142,7 +142,7 @@ class Study:
         rows = [
             [
                 name,
-                *(with_interval(m, gaps[m].value, gaps[m].interval, "+") if m in gaps else "" for m in COMPARED),
+                *(with_interval(m, gaps[m].value, gaps[m].interval) if m in gaps else "" for m in COMPARED),
             ]
             for name, gaps in (self.ablation.differences | self.baselines.differences).items()
         ]

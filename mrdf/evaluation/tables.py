@@ -35,21 +35,21 @@ COSTS = ("params_millions", "test_seconds", "ms_per_case")
 SINGLE_LABEL = ("accuracy", "f1", "precision", "recall", *COSTS)
 MULTI_LABEL = ("accuracy", "f1", "mf1", "mp", "mr", *COSTS)
 REPORTS = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider", "distinct_reports")
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$", "−": "$-$"}
 
 
-def shown(metric: str, value: float | None, sign: str = "") -> str:
+def shown(metric: str, value: float | None) -> str:
     if value is None:
         return "unavailable"
-    if "%" in TITLES[metric]:
-        return f"{100 * value:{sign}.1f}"
-    return f"{value:{sign}.2f}" if metric in COSTS else f"{value:{sign}.3f}"
+    scale, digits = (100, 1) if "%" in TITLES[metric] else (1, 2 if metric in COSTS else 3)
+    # A true minus, which a spreadsheet does not take for the start of a formula.
+    return f"{scale * value:z.{digits}f}".replace("-", "−")
 
 
-def with_interval(metric: str, value: float | None, interval: Interval | None, sign: str = "") -> str:
+def with_interval(metric: str, value: float | None, interval: Interval | None) -> str:
     if value is None or interval is None:
-        return shown(metric, value, sign)
-    return f"{shown(metric, value, sign)} ({shown(metric, interval[0], sign)} to {shown(metric, interval[1], sign)})"
+        return shown(metric, value)
+    return f"{shown(metric, value)} ({shown(metric, interval[0])} to {shown(metric, interval[1])})"
 
 
 @dataclass
@@ -63,7 +63,7 @@ class Table:
 
     def latex(self) -> str:
         def line(row: list[str]) -> str:
-            cells = (re.sub(r"[\\~^±&%$#_{}]", lambda m: _LATEX.get(m[0], "\\" + m[0]), cell) for cell in row)
+            cells = (re.sub(r"[\\~^±−&%$#_{}]", lambda m: _LATEX.get(m[0], "\\" + m[0]), cell) for cell in row)
             return " & ".join(cells) + r" \\"
 
         opening = r"\begin{tabular}{l" + "r" * (len(self.header) - 1) + "}"

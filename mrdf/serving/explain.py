@@ -7,9 +7,10 @@ class's log-odds fall is that part's evidence.
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
 from mrdf.data.decode import Frame, Source, decode
@@ -17,7 +18,7 @@ from mrdf.data.images import Prepared
 from mrdf.serving.bundle import Graphs
 
 PASSES_AT_ONCE = 16
-# Each cell costs a pass through the fusion, so a wide model gets fewer cells a side.
+# Each square that is hidden costs a pass through the fusion, so a wide model gets fewer cells a side.
 FINE_CELLS, COARSE_CELLS, WIDE_MODEL = 8, 4, 256
 OVERLAY_SIDE = 512
 
@@ -94,15 +95,17 @@ class Occlusion:
         grid, width = math.isqrt(self.typical.shape[1]), self.typical.shape[2]
         side = min(grid, COARSE_CELLS if width >= WIDE_MODEL else FINE_CELLS)
         band = ((np.arange(grid) + 0.5) * side / grid).astype(int)
-        cell_of_token = (band[:, None] * side + band).ravel()
+        # Squares of 2 x 2 cells, at every offset: a lesion that spans cells survives the hiding of any one.
+        spans = [(band == last - 1) | (band == last) for last in range(side + 1)]
 
-        def hidden_cells() -> Iterator[np.ndarray]:
+        def hidden_squares() -> Iterator[np.ndarray]:
             yield np.zeros((len(self.views), grid * grid), bool)
-            for view, cell in np.ndindex(len(self.views), side * side):
-                yield np.outer(np.arange(len(self.views)) == view, cell_of_token == cell)
+            for view, rows, columns in product(range(len(self.views)), spans, spans):
+                yield np.outer(np.arange(len(self.views)) == view, np.outer(rows, columns))
 
-        whole, *without = self._log_odds(hidden_cells())
-        heat = (whole - np.array(without)).clip(min=0).reshape(-1, side, side)
+        whole, *without = self._log_odds(hidden_squares())
+        falls = (whole - np.array(without)).reshape(-1, side + 1, side + 1)
+        heat = sliding_window_view(falls, (2, 2), axis=(1, 2)).sum((3, 4)).clip(min=0)
         return (heat / max(heat.max(), 1e-9)).astype(np.float32)
 
     def _log_odds(self, hidden: Iterable[np.ndarray]) -> np.ndarray:

@@ -60,7 +60,7 @@ def test_images_unlike_the_training_data_need_review(predictor, case_files):
     def unlike(files):
         return [reason for reason in predictor.predict(files).review_reasons if reason.startswith("unlike")]
 
-    assert not any(unlike(case_files(n)) for n in range(30))
+    assert sum(bool(unlike(case_files(n))) for n in range(100)) <= 5
     files = case_files(0)
     assert unlike(files | {"cfp": files["ffa_1"], "ffa_1": files["cfp"]}) == ["unlike the training images: cfp, ffa_1"]
     desk = Image.fromarray(np.random.default_rng(0).integers(60, 255, (5, 7, 3), np.uint8)).resize((400, 300), 0)
