@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from mrdf import paths
 from mrdf.errors import InputError, did_you_mean
@@ -40,6 +40,12 @@ def _entrypoint(name: str) -> str:
 
 
 def _load(entrypoint: str) -> Any:
+    """The flow, once there is a server for it. Without one, this command runs again beside a new one, and exits."""
+    from mrdf.operations.servers import run_beside_prefect
+
+    if not os.environ.get("PREFECT_API_URL"):
+        raise Exit(run_beside_prefect([sys.executable, "-m", "mrdf", *sys.argv[1:]]))
+    say(f"Prefect's records go to {os.environ['PREFECT_API_URL']}")
     from prefect.flows import load_flow_from_entrypoint
 
     return load_flow_from_entrypoint(entrypoint)
@@ -48,14 +54,8 @@ def _load(entrypoint: str) -> Any:
 def run(flow: Annotated[str, Argument(help="retrain, study, or another file in pipelines/.")] = "retrain") -> None:
     """Run a flow now, on Prefect."""
     from mrdf.operations.runs import LastRun
-    from mrdf.operations.servers import prefect_server
 
-    entrypoint = _entrypoint(flow)
-    with prefect_server():
-        from prefect.logging.handlers import APILogHandler
-
-        state = _load(entrypoint)(return_state=True)
-        APILogHandler.flush()
+    state = _load(_entrypoint(flow))(return_state=True)
     if not state.is_completed():
         raise InputError(state.message.partition(": ")[2] or state.message)
     if paths.LAST_RUN.exists():
@@ -73,8 +73,6 @@ def schedule(
 
     from cronsim import CronSim, CronSimError
 
-    from mrdf.operations.servers import prefect_server
-
     entrypoint = _entrypoint(flow)
     if timezone not in available_timezones():
         raise InputError(f"{timezone!r} is not a time zone. Give a name such as Asia/Shanghai or UTC.")
@@ -91,14 +89,12 @@ def schedule(
         systemd.write_text(UNIT.format(folder=str(Path.cwd()).replace("%", "%%"), command=command), encoding="utf-8")
         print(f"Wrote {systemd}. Start it with: systemctl --user enable --now {systemd.absolute()}")
         return
-    with prefect_server() as address:
-        from prefect.schedules import Cron
+    loaded = _load(entrypoint)
+    from prefect.schedules import Cron
 
-        say(f"Prefect is at {address}. Its password is in {paths.PREFECT_PASSWORD}.")
-        # Left unpaused, runs that are missed wait in the database as late, and start when we do.
-        _load(entrypoint).serve(
-            schedule=Cron(cron, timezone=timezone), limit=1, pause_on_shutdown=False, print_starting_message=False
-        )
+    say(f"{flow} runs at {cron!r}, {timezone} time, until this is stopped. `mrdf ui` shows its runs.")
+    # Left unpaused, runs that are missed wait in the database as late, and start when we do.
+    loaded.serve(schedule=Cron(cron, timezone=timezone), limit=1, pause_on_shutdown=False, print_starting_message=False)
 
 
 def ui(browser: Annotated[bool, Option(help="Open the pages.")] = True) -> None:
@@ -106,12 +102,13 @@ def ui(browser: Annotated[bool, Option(help="Open the pages.")] = True) -> None:
     import threading
     import webbrowser
 
-    from mrdf.operations.servers import mlflow_server, prefect_server
+    from mrdf.operations.servers import exit_cleanly_on_sigterm, mlflow_server, prefect_server
     from mrdf.params import load_params
     from mrdf.tracking.store import open_store, tracking_uri
 
     params = load_params()
     open_store(params)
+    exit_cleanly_on_sigterm()
     with mlflow_server(tracking_uri(params)) as mlflow, prefect_server() as prefect:
         print(f"MLflow: {mlflow}\nPrefect: {prefect} (its password is in {paths.PREFECT_PASSWORD})", flush=True)
         for address in (mlflow, prefect) if browser else ():

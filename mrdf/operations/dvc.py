@@ -16,6 +16,7 @@ from mrdf.errors import InputError
 
 # Their messages quote ids and paths.
 PRIVATE_STAGES = ("ingest", "validate")
+DVC_ADVICE = ("To track", "To enable", "Use `dvc push`", "Updating lock", "\t")
 
 
 class StageCrash(RuntimeError):
@@ -50,7 +51,7 @@ def run_stage(stage: str, variables: dict[str, str], publish: Callable[[str], No
             for line in filter(str.strip, process.stdout):
                 file.write(line)
                 private = private or line.startswith(("Error", "ERROR", "Traceback"))
-                if not private:
+                if not private and not line.startswith(DVC_ADVICE):
                     publish(line.rstrip())
             status = process.wait()
         finally:

@@ -17,7 +17,6 @@ from filelock import FileLock, Timeout
 from mrdf import paths
 from mrdf.errors import InputError
 from mrdf.operations.dvc import child_environment, end_tree
-from mrdf.terminal import say
 
 START_SECONDS = 180
 
@@ -33,12 +32,15 @@ def _answers(url: str) -> bool:
     return False
 
 
+def exit_cleanly_on_sigterm() -> None:
+    """So that the servers are ended too when a service manager stops us."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+
+
 @contextmanager
 def _running(command: list[str], health: str, **variables: str) -> Iterator[None]:
     log = paths.LOGS / f"{command[0]}.log"
     log.parent.mkdir(parents=True, exist_ok=True)
-    # So that `finally` also runs when a service manager stops us.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     with log.open("w") as file:
         server = psutil.Popen(command, env=child_environment(**variables), stdout=file, stderr=subprocess.STDOUT)
     try:
@@ -54,9 +56,8 @@ def _running(command: list[str], health: str, **variables: str) -> Iterator[None
 
 @contextmanager
 def prefect_server() -> Iterator[str]:
-    """Yields the address of its pages. It sets Prefect's variables, so it must come before Prefect is imported."""
+    """Yields the address of its pages. It sets Prefect's variables for the processes started meanwhile."""
     if address := os.environ.get("PREFECT_API_URL"):
-        say(f"Prefect's records go to {address}, as PREFECT_API_URL says.")
         yield address.removesuffix("/api")
         return
     paths.PREFECT.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -84,6 +85,17 @@ def prefect_server() -> Iterator[str]:
             yield address
     finally:
         lock.release()
+
+
+def run_beside_prefect(command: list[str]) -> int:
+    """In a process of its own, because Prefect sends its last records at exit, and needs the server until then."""
+    exit_cleanly_on_sigterm()
+    with prefect_server():
+        child = psutil.Popen(command)
+        try:
+            return int(child.wait())
+        finally:
+            end_tree(child)
 
 
 @contextmanager

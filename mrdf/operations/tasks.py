@@ -1,6 +1,7 @@
 """The Prefect tasks that the flows in pipelines/ are made of. Prefect stores what they log, so it names no case."""
 
 import json
+import logging
 import subprocess
 import time
 from collections.abc import Iterator
@@ -25,6 +26,16 @@ from mrdf.tracking.registry import CROWNED_TAG, GATE_TAG, Registry
 
 WAIT_SECONDS = 5
 NOTIFY_SECONDS = 60
+
+
+def _without_needless_traceback(record: logging.LogRecord) -> bool:
+    if record.exc_info and isinstance(record.exc_info[1], InputError | dvc.StageCrash):
+        record.exc_info = None
+    return True
+
+
+for _logger in ("prefect.flow_runs", "prefect.task_runs"):
+    logging.getLogger(_logger).addFilter(_without_needless_traceback)
 
 
 @contextmanager

@@ -23,7 +23,9 @@ class BundleModel(PythonModel):
         rows = [["" if pd.isna(value) else cell_text(value) for value in row] for row in frame.itertuples(index=False)]
         table = Table("The input", [str(name).strip() for name in frame.columns], enumerate(rows, start=1))
         results = self.predictor.predict_cases(cases_from_table(self.predictor.manifest, table, Path.cwd()))
-        return pd.DataFrame([prediction.as_row(self.predictor.classes) for prediction, _ in results])
+        answers = [prediction.as_row(self.predictor.classes) for prediction, _ in results]
+        # As floats, a failed row's probabilities would be NaN, which is not JSON.
+        return pd.DataFrame(answers, dtype=object if any(answer["error"] for answer in answers) else None)
 
 
 set_model(BundleModel())

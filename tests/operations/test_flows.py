@@ -55,11 +55,10 @@ def test_a_failed_stage_fails_the_flow_and_notifies_without_naming_a_case(worksp
     save_params(params, workspace / "params.yaml", workspace / "params.yaml")
     rows = read_rows(workspace / "data/phantom/cases.csv")
     write_rows(workspace / "data/phantom/cases.csv", [list(rows[0]), *(row.values() for row in [rows[0], *rows])])
-    done = subprocess.run(["mrdf", "run"], cwd=workspace, env=environment(), capture_output=True, text=True)
-    assert done.returncode == 2 and "The stage validate failed" in done.stderr
+    assert "The stage validate failed" in run(workspace, "mrdf", "run", status=2).stderr
     assert "synthetic-00000" in (workspace / ".mrdf/logs/validate.log").read_text()
     assert "validate failed" in (workspace / "notified").read_text()
-    assert "retrain" in run(workspace, "mrdf", "models").stdout and "failed" in (workspace / "notified").read_text()
+    assert re.search("Last run: retrain.*failed", run(workspace, "mrdf", "models").stdout)
     assert query(workspace, "SELECT state_type FROM flow_run") == [("FAILED",)]
     for path in (workspace / "notified", *(workspace / ".mrdf/prefect").glob("prefect.db*")):
         assert not re.search(rb"synthetic-p?\d{5}", path.read_bytes())

@@ -12,6 +12,8 @@ function element(tag, properties, ...children) {
   return made;
 }
 
+const bar = (share) => element("div", { className: "bar" }, element("div", { style: `width: ${percent(share)}` }));
+
 function showError(message) {
   byId("error").textContent = message;
   byId("error").hidden = !message;
@@ -100,7 +102,7 @@ function show(answer) {
   const ranked = Object.entries(answer.probabilities).sort((a, b) => b[1] - a[1]);
   byId("probabilities").replaceChildren(...ranked.map(([name, value]) =>
     element("tr", { className: answer.diagnoses.includes(name) ? "found" : "" },
-      ...[name, element("progress", { value }), percent(value)].map((cell) => element("td", {}, cell)))));
+      ...[name, bar(value), percent(value)].map((cell) => element("td", {}, cell)))));
   byId("explain").replaceChildren(...ranked.map(([name]) => new Option(name, name, false, name === explanation.class_name)));
   byId("heatmaps").replaceChildren(...explanation.views.map((view) =>
     element("figure", {}, element("img", { src: view.heatmap, alt: `Heatmap of ${view.name}` }),
