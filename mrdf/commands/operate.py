@@ -144,6 +144,8 @@ def clean(
     if flow_is_running() or someone_else_is_reproducing():
         raise InputError("A run is using this workspace. Clean it when that has ended.")
     shutil.rmtree(paths.CACHE, ignore_errors=True)
+    for leftover in (*paths.CHECKPOINTS.glob(".*.part"), *paths.CHECKPOINTS.glob("*.damaged")):
+        leftover.unlink()
     subprocess.run(["dvc", "gc", "--all-commits", "--all-experiments", "--force", "--quiet"], env=child_environment())
     if versions:
         print(f"Deleted versions: {', '.join(Registry.open(params).prune()) or 'none'}")

@@ -188,6 +188,10 @@ def folder_entries(folder: Path, modality: str) -> Iterator[Entry]:
         hidden = any(part.startswith((".", "__MACOSX")) for part in inside.parts)
         if not hidden and path.is_file() and path.suffix.lower() in (*IMAGE_SUFFIXES, ""):
             name = inside.as_posix()
+            if re.search("[\ud800-\udfff]", name):
+                raise InputError(
+                    f"The name {name!r} in {folder} is not UTF-8, as happens with old archives. Rename it."
+                )
             picture = Picture(str(path), 0, "", name, modality, 0, path=str(path.absolute()))
             labels = [inside.parts[0]] if len(inside.parts) > 1 else None
             yield Entry(str(path), 0, name, [picture], name, labels)
