@@ -157,12 +157,12 @@ class Study:
 
 
 def _intervals(title: str, figures: dict[str, Figures]) -> Table:
-    metrics = [metric for metric in POOLED if all(metric in own.intervals for own in figures.values())]
+    metrics = [metric for metric in POOLED if all(metric in own.metrics for own in figures.values())]
     rows = [
         [
             name,
             str(own.cases),
-            *(with_interval(metric, own.metrics[metric], own.intervals[metric]) for metric in metrics),
+            *(with_interval(metric, own.metrics[metric], own.intervals.get(metric)) for metric in metrics),
         ]
         for name, own in figures.items()
     ]

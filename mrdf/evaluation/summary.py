@@ -137,10 +137,13 @@ class Judge:
         else:
             confusion = truth.T.astype(int) @ predicted
         counts, confident, correct = (part[0].sum(0) for part in reliability(scored, once))
+        drawn = self.resampled(outcome)
+        # Resampling inflates this one, so its interval could lie wholly above the figure itself.
+        del drawn["calibration_error"]
         return Figures(
             cases=len(outcome.cases),
             metrics=self.metrics(outcome),
-            intervals={name: interval(values) for name, values in self.resampled(outcome).items()},
+            intervals={name: interval(values) for name, values in drawn.items()},
             classes={
                 name: {metric: number(values[0, k]) for metric, values in per_class.items()}
                 for k, name in enumerate(self.classes)
