@@ -15,8 +15,9 @@ from mrdf.params import ModelParams
 
 def create_vit(params: ModelParams, image_size: int) -> VisionTransformer:
     options: dict[str, Any] = {"depth": params.depth, "img_size": image_size, "num_classes": 0}
+    options |= params.backbone_args
     try:
-        vit = timm.create_model(params.backbone, **(options | params.backbone_args))
+        vit = timm.create_model(params.backbone, **options)
     except (RuntimeError, TypeError, AssertionError) as error:
         raise InputError(f"params.yaml: timm cannot build model.backbone {params.backbone!r}: {error}") from None
     if not isinstance(vit, VisionTransformer):
