@@ -54,7 +54,8 @@ class Verdict(Record):
     def lines(self) -> list[str]:
         lines = []
         for duel in self.duels:
-            lines.append(f"Against version {duel.against}, on {duel.cases} hold-out cases of {duel.patients} patients:")
+            where = f"on {duel.cases} hold-out cases of {duel.patients} patients"
+            lines.append(f"Against version {duel.against}, {where}:" if duel.against else "With no champion yet:")
             lines += [f"  {name}: {_shown(figure)}" for name, figure in duel.figures.items() if name == self.metric]
             lines += [f"  Refused: {reason}" for reason in duel.refusals]
             lines += [f"  Not checked: {what}" for what in duel.unchecked]

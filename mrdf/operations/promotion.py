@@ -80,9 +80,7 @@ def run_gate(registry: Registry, version: str, params: GateParams) -> Verdict:
     champion = registry.aliases().get("champion")
     if champion is None:
         beats = registry.versions()[version].tags["beats_trivial"] == "true"
-        duels = (
-            [] if beats else [Duel(against="none", refusals=["in cross-validation it did not clearly beat guessing"])]
-        )
+        duels = [] if beats else [Duel(against="", refusals=["in cross-validation it did not clearly beat guessing"])]
     else:
         trial = Trial(registry)
         duels = [trial.duel(version, champion, params, guards=True)]
