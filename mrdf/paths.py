@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+# The installed package: the one path here that is not in the workspace.
+PACKAGE = Path(__file__).parent
+
 PHANTOM = Path("data/phantom")
 PIPELINES = Path("pipelines")
 WEIGHTS = Path("weights")

@@ -16,9 +16,9 @@ from mrdf.data.sheets import Sheet, read_sheets
 from mrdf.errors import InputError
 from mrdf.files import write_text
 from mrdf.params import PARAMS_FILE, Params, checked_params, load_params, merged
+from mrdf.paths import PACKAGE
 from mrdf.presets import Preset, preset_changes
 
-PACKAGE = Path(__file__).parent
 # A wheel carries the checkout's workspace files; a checkout has them at its root.
 TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parent
 COPIED = ("dvc.yaml", ".dvcignore", ".dvc/config", ".dvc/.gitignore", "pipelines/retrain.py", "pipelines/study.py")

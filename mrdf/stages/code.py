@@ -7,8 +7,7 @@ from pathlib import Path
 from mrdf import paths
 from mrdf.files import digest_of, write_text
 from mrdf.params import Params
-
-PACKAGE = Path(__file__).parents[1]
+from mrdf.paths import PACKAGE
 
 
 def run(params: Params) -> None:

@@ -17,6 +17,7 @@ from mrdf import paths
 from mrdf.errors import InputError
 from mrdf.files import Record
 from mrdf.params import PARAMS_FILE, Params, load_params
+from mrdf.paths import PACKAGE
 from mrdf.tracking.store import active_run, open_store
 
 BUNDLE_TAG = "mrdf.bundle"
@@ -25,7 +26,6 @@ WITHDRAWN_TAG = "mrdf.withdrawn"
 GATE_TAG = "mrdf.gate"
 MAX_TAG = 5000
 BUNDLE_IN_MODEL = "artifacts/bundle"
-PACKAGE = Path(__file__).parents[1]
 
 
 class Cohort(Record):
