@@ -1,13 +1,13 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: install demo test lint
+.PHONY: install demo test drills lint
 
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --constraint constraints.txt --editable ".[train,dev]"
+	.venv/bin/python -m pip install --constraint constraints.txt --editable ".[train,ray,dev]"
 	touch $@
 
 demo: install
@@ -15,6 +15,10 @@ demo: install
 
 test: install
 	.venv/bin/pytest
+
+# Linux only: namespaces give them a network of loopback alone, and a disk to fill.
+drills: install
+	unshare --map-root-user --net --mount .venv/bin/pytest tests/drills/test_*.py
 
 lint: install
 	.venv/bin/ruff check .

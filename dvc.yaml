@@ -1,4 +1,5 @@
-# The stage graph. Settings are in params.yaml. work/code/<stage> is a hash of the source that a stage runs.
+# The stage graph. Settings are in params.yaml. work/code/<stage> is a hash of the source that a stage runs,
+# and work/code/files_of_* of the files that settings name, such as weights.
 stages:
   code:
     cmd: mrdf stage code
@@ -40,7 +41,7 @@ stages:
       variant: ${candidates}
       fold: ${split.folds}
     cmd: mrdf stage train ${item.variant} ${item.fold}
-    deps: [work/code/train, work/dataset.json, work/splits.json]
+    deps: [work/code/train, work/code/files_of_candidates, work/dataset.json, work/splits.json]
     params: [model, train, reports, "candidates.${item.variant}"]
     outs: ["work/candidates/${item.variant}/${item.fold}.json"]
 
@@ -72,7 +73,7 @@ stages:
 
   final:
     cmd: mrdf stage final
-    deps: [work/code/final, work/dataset.json, work/splits.json, work/choice.json]
+    deps: [work/code/final, work/code/files_of_candidates, work/dataset.json, work/splits.json, work/choice.json]
     params: [model, train, reports, candidates]
     outs: [work/final]
 
@@ -97,19 +98,40 @@ stages:
       - results/registration.json:
           cache: false
 
+  plan:
+    cmd: mrdf stage plan
+    deps: [work/code/plan, work/dataset.json, work/candidates]
+    params: [model, train, reports, candidates, ablations, tables]
+    outs: [work/plan]
+
   train_ablation:
     matrix:
       variant: ${ablations}
       fold: ${split.folds}
     cmd: mrdf stage train ${item.variant} ${item.fold}
-    deps: [work/code/train, work/dataset.json, work/splits.json]
+    deps: [work/code/train, work/code/files_of_ablations, work/dataset.json, work/splits.json]
     params: [model, train, reports, "ablations.${item.variant}"]
     outs: ["work/ablations/${item.variant}/${item.fold}.json"]
 
+  train_table:
+    matrix:
+      table: ${tables}
+      fold: ${split.folds}
+    cmd: mrdf stage table ${item.table} ${item.fold}
+    deps: [work/code/table, work/code/files_of_tables, work/dataset.json, work/splits.json, "work/plan/${item.table}.json"]
+    outs: ["work/tables/${item.table}/${item.fold}"]
+
   ablation:
     cmd: mrdf stage ablation
-    deps: [work/code/ablation, work/dataset.json, work/evaluation.json, work/candidates, work/ablations]
-    params: [ablations, evaluation]
+    deps:
+      - work/code/ablation
+      - work/dataset.json
+      - work/evaluation.json
+      - work/candidates
+      - work/plan
+      - work/ablations
+      - work/tables
+    params: [ablations, tables, evaluation]
     outs: [work/ablation.json]
     metrics:
       - results/ablation.json:

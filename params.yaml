@@ -138,6 +138,8 @@ train:
   tune_thresholds: true
   # auto, cpu, cuda or cuda:1.
   device: auto
+  # Spread each batch over this many GPUs of one machine, or CPU processes.
+  processes: 1
   # auto uses mixed precision where the hardware gains from it; or fp32.
   precision: auto
   seed: 0
@@ -148,9 +150,11 @@ candidates:
   mrdf: {}
 
 # Ablations are compared with the best candidate, and never registered.
-# `mrdf ablate table5 modalities` adds whole tables of the paper here.
 ablations:
   cfp_only: {model: {modalities: [cfp]}}
+
+# Whole tables of the paper to run as well: table5, table6, table7, table8 or modalities; or single rows, such as no_cfft.
+tables: []
 
 evaluation:
   # What the best candidate is chosen by: f1 (macro), accuracy or auroc.
@@ -188,3 +192,10 @@ schedule:
   max_held_back: 0.1
   # A command to run when a flow fails, such as [mail, -s, MRDF, me@example.org]. It reads the summary on stdin.
   notify: []
+
+# Lets the flows train folds and variants side by side. `dvc repro` always takes them in turn.
+cluster:
+  # local starts Ray on this machine; or a Ray cluster's address, such as head:6379. With null, no Ray.
+  ray: null
+  # The CPU cores that each run takes. Where there are GPUs, it also takes train.processes of those.
+  cores: 4

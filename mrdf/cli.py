@@ -10,7 +10,7 @@ from mrdf.errors import InputError
 from mrdf.terminal import say
 
 TRAIN_EXTRA = {"dvc", "great_expectations", "huggingface_hub", "jieba", "mlflow", "nltk", "pandas", "prefect"}
-TRAIN_EXTRA |= {"cronsim", "psutil", "pycocoevalcap", "safetensors", "sklearn", "timm", "torch"}
+TRAIN_EXTRA |= {"accelerate", "cronsim", "psutil", "pycocoevalcap", "safetensors", "sklearn", "timm", "torch"}
 
 app = typer.Typer(
     help="From multi-modal, multi-view fundus images to a registered model. For research use.",
@@ -23,7 +23,6 @@ app = typer.Typer(
 for command in (
     workspace.init,
     workspace.check,
-    workspace.ablate,
     measure.score,
     measure.bench,
     predict.predict,

@@ -181,6 +181,7 @@ class TrainParams(Section):
     augment: list[Literal["flip", "rotate", "jitter"]] = ["flip", "rotate"]
     tune_thresholds: bool = False
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    processes: Count = 1
     precision: Literal["auto", "fp32"] = "auto"
     seed: Seed = 0
 
@@ -198,6 +199,17 @@ class Recipe(Section):
     model: ModelParams
     train: TrainParams
     reports: ReportParams
+
+    def effective(self, views: dict[str, int]) -> dict[str, Any]:
+        """Without the settings that have no effect on data with these view slots."""
+        recipe = self.model_dump()
+        model = recipe["model"]
+        model["modalities"] = [name for name in views if name in (model["modalities"] or views)]
+        if not (model["cfft"] and len(model["modalities"]) > 1):
+            model.update(cfft=False, rates=None, lrcl=None)
+        if not (model["mfswfm"] and any(views[name] > 1 for name in model["modalities"])):
+            model.update(mfswfm=False, view_embedding=None, window=None)
+        return recipe
 
 
 class EvaluationParams(Section):
@@ -226,6 +238,11 @@ class ScheduleParams(Section):
     notify: list[str] = []
 
 
+class ClusterParams(Section):
+    ray: str | None = None
+    cores: Count = 4
+
+
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     result = dict(base)
     for key, value in changes.items():
@@ -245,15 +262,19 @@ class Params(Section):
     train: TrainParams = TrainParams()
     candidates: Annotated[dict[Name, Variant], Field(min_length=1)] = {"mrdf": Variant()}
     ablations: dict[Name, Variant] = {}
+    tables: list[Name] = []
     evaluation: EvaluationParams = EvaluationParams()
     registry: RegistryParams = RegistryParams()
     gate: GateParams = GateParams()
     schedule: ScheduleParams = ScheduleParams()
+    cluster: ClusterParams = ClusterParams()
 
     @model_validator(mode="after")
     def _variants_resolve(self) -> Self:
         if both := self.candidates.keys() & self.ablations.keys():
             raise ValueError(f"{min(both)!r} is both a candidate and an ablation; rename one")
+        if len(set(self.tables)) < len(self.tables):
+            raise ValueError("tables lists a name twice")
         for name in self.candidates | self.ablations:
             try:
                 self.recipe(name)
@@ -262,8 +283,11 @@ class Params(Section):
         return self
 
     def recipe(self, variant: str) -> Recipe:
+        return self.varied((self.candidates | self.ablations)[variant])
+
+    def varied(self, variant: Variant) -> Recipe:
         base = self.model_dump(include={"model", "train", "reports"})
-        return Recipe(**merged(base, (self.candidates | self.ablations)[variant].model_dump(exclude_defaults=True)))
+        return Recipe(**merged(base, variant.model_dump(exclude_defaults=True)))
 
     @property
     def synthetic(self) -> bool:

@@ -12,11 +12,16 @@ WEIGHTS = Path("weights")
 # Local, and made again when missing.
 LOCAL = Path(".mrdf")
 CACHE = LOCAL / "cache"
+FINISHED_RUNS = CACHE / "runs"
 CHECKPOINTS = LOCAL / "checkpoints"
+FINAL_CHECKPOINT = CHECKPOINTS / "final.safetensors"
+LOCKS = LOCAL / "locks"
+FLOW_LOCK = LOCKS / "flow"
 LOGS = LOCAL / "logs"
 LAST_RUN = LOCAL / "last_run.json"
 PREFECT = LOCAL / "prefect"
 PREFECT_PASSWORD = PREFECT / "password"
+RAY = LOCAL / "ray"
 
 # Passed between stages.
 WORK = Path("work")
@@ -30,6 +35,8 @@ COLUMNS = WORK / "columns.json"
 SPLITS = WORK / "splits.json"
 CANDIDATE_FOLDS = WORK / "candidates"
 ABLATION_FOLDS = WORK / "ablations"
+PLAN = WORK / "plan"
+TABLE_FOLDS = WORK / "tables"
 EVALUATION = WORK / "evaluation.json"
 CHOICE = WORK / "choice.json"
 ABLATION = WORK / "ablation.json"

@@ -2,17 +2,20 @@
 
 import csv
 import os
+import re
+import sqlite3
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from mrdf.data.dataset import Case, Dataset
-from mrdf.params import ImageParams, ModelParams
+from mrdf.params import ImageParams, ModelParams, Params, load_params, merged
 from mrdf.schema import Schema
+from mrdf.workspace import save_params
 
 BIN = Path(sys.executable).parent
 
@@ -94,3 +97,22 @@ def serving(folder, *options, **extra):
 
 def uploads(files):
     return {name: (path.name, path.read_bytes()) for name, path in files.items()}
+
+
+def set_params(folder, **changes):
+    path = folder / "params.yaml"
+    save_params(Params(**merged(load_params(path).model_dump(), changes)), path, path)
+
+
+def commit_all(folder):
+    run(folder, "git", "add", "--all")
+    run(folder, "git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m", "Results")
+
+
+def stages_run(done):
+    return set(re.findall(r"Running stage '([^']+)'", done.stdout))
+
+
+def prefect_rows(workspace, statement):
+    with closing(sqlite3.connect(workspace / ".mrdf/prefect/prefect.db")) as database:
+        return database.execute(statement).fetchall()

@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from mrdf import paths
 from mrdf.errors import InputError, did_you_mean
@@ -40,12 +40,10 @@ def _entrypoint(name: str) -> str:
 
 
 def _load(entrypoint: str) -> Any:
-    """The flow, once there is a server for it. Without one, this command runs again beside a new one, and exits."""
-    from mrdf.operations.servers import run_beside_prefect
+    """The flow. Prefect reads its settings as it is imported, so the server comes first."""
+    from mrdf.operations.servers import join_prefect
 
-    if not os.environ.get("PREFECT_API_URL"):
-        raise Exit(run_beside_prefect([sys.executable, "-m", "mrdf", *sys.argv[1:]]))
-    say(f"Prefect's records go to {os.environ['PREFECT_API_URL']}")
+    say(f"Prefect's records go to {join_prefect()}")
     from prefect.flows import load_flow_from_entrypoint
 
     return load_flow_from_entrypoint(entrypoint)
@@ -102,14 +100,14 @@ def ui(browser: Annotated[bool, Option(help="Open the pages.")] = True) -> None:
     import threading
     import webbrowser
 
-    from mrdf.operations.servers import exit_cleanly_on_sigterm, mlflow_server, prefect_server
+    from mrdf.operations.servers import join_prefect, mlflow_server
     from mrdf.params import load_params
     from mrdf.tracking.store import open_store, tracking_uri
 
     params = load_params()
     open_store(params)
-    exit_cleanly_on_sigterm()
-    with mlflow_server(tracking_uri(params)) as mlflow, prefect_server() as prefect:
+    with mlflow_server(tracking_uri(params)) as mlflow:
+        prefect = join_prefect()
         print(f"MLflow: {mlflow}\nPrefect: {prefect} (its password is in {paths.PREFECT_PASSWORD})", flush=True)
         for address in (mlflow, prefect) if browser else ():
             webbrowser.open(address)
@@ -135,7 +133,8 @@ def clean(
     versions: Annotated[bool, Option("--versions", help="Also delete versions that no alias or gate needs.")] = False,
 ) -> None:
     """Free space: decoded images, backbone tokens, and stage outputs that nothing refers to."""
-    from mrdf.operations.dvc import child_environment, someone_else_is_reproducing
+    from mrdf.operations.dvc import someone_else_is_reproducing
+    from mrdf.operations.processes import child_environment
     from mrdf.operations.runs import flow_is_running
     from mrdf.params import load_params
     from mrdf.tracking.registry import Registry
@@ -146,7 +145,10 @@ def clean(
     shutil.rmtree(paths.CACHE, ignore_errors=True)
     for leftover in (*paths.CHECKPOINTS.glob(".*.part"), *paths.CHECKPOINTS.glob("*.damaged")):
         leftover.unlink()
-    subprocess.run(["dvc", "gc", "--all-commits", "--all-experiments", "--force", "--quiet"], env=child_environment())
+    command = ["dvc", "gc", "--all-commits", "--all-experiments", "--force"]
+    collected = subprocess.run(command, env=child_environment(), capture_output=True, text=True)
+    if collected.returncode:
+        raise InputError(f"The caches are cleared, but `dvc gc` failed: {collected.stderr.strip()}")
     if versions:
         print(f"Deleted versions: {', '.join(Registry.open(params).prune()) or 'none'}")
     print(f"Freed {max(0, shutil.disk_usage(os.curdir).free - free) / 1e6:,.0f} MB.")

@@ -1,4 +1,4 @@
-"""init, check, ablate, and the entry point of DVC's stages."""
+"""init, check, and the entry point of DVC's stages."""
 
 import gc
 import importlib
@@ -82,38 +82,18 @@ def stage(name: str, arguments: Annotated[list[str] | None, Argument()] = None) 
     from filelock import FileLock
 
     from mrdf import paths
+    from mrdf.operations.dvc import end_with_dvc
     from mrdf.operations.runs import refuse_during_flow
     from mrdf.params import load_params
 
+    end_with_dvc()
     refuse_during_flow()
     params, arguments = load_params(), arguments or []
-    # A stage outlives a `dvc` that is killed, and the next run must wait for it.
-    with FileLock(paths.LOCAL / "locks" / "-".join([name, *arguments])):
+    # A stage takes a moment to follow a `dvc` that is killed, and the next run must wait for it.
+    with FileLock(paths.LOCKS / "-".join([name, *arguments])):
         # Searching torch's and MLflow's modules for garbage, as they load and at exit, costs seconds a stage.
         gc.disable()
         module = importlib.import_module(f"mrdf.stages.{name}")
         gc.freeze()
         gc.enable()
         module.run(params, *arguments)
-
-
-def ablate(tables: Annotated[list[str], Argument(help="table5, table6, table7, table8 or modalities.")]) -> None:
-    """Add the paper's ablation tables to params.yaml, and say what they will cost."""
-    from mrdf import paths
-    from mrdf.data.cases import slot_counts
-    from mrdf.evaluation.ablations import add_tables
-    from mrdf.params import PARAMS_FILE, load_params
-    from mrdf.stages.folds import fold_path
-    from mrdf.stages.ingest import ingest
-    from mrdf.training.records import Run
-    from mrdf.workspace import save_params
-
-    params = load_params()
-    print(printable("\n".join(add_tables(params, tables, slot_counts(ingest(params), params.data.max_views)))))
-    save_params(params, PARAMS_FILE, PARAMS_FILE)
-    runs = sum(not fold_path(params, name, fold).exists() for name in params.ablations for fold in params.split.folds)
-    estimate = "Train a candidate first for an estimate of the time."
-    if timed := next(paths.CANDIDATE_FOLDS.glob("*/0.json"), None):
-        minutes = runs * sum(epoch.seconds for epoch in Run.load(timed).history) / 60
-        estimate = f"At the candidate's pace, their epochs take about {minutes:.0f} minutes."
-    print(f"`dvc repro` has {runs} ablation runs to train. {estimate}")

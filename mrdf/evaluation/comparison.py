@@ -4,6 +4,7 @@ from pydantic import BaseModel
 
 from mrdf.evaluation.intervals import Interval, interval
 from mrdf.evaluation.metrics import classification_metrics
+from mrdf.evaluation.plan import Plan
 from mrdf.evaluation.summary import Figures, Judge, Metrics, Outcome, VariantSummary
 from mrdf.files import Record
 
@@ -26,6 +27,7 @@ class Difference(BaseModel):
 class Ablation(Record):
     reference: str
     variants: dict[str, VariantSummary]
+    tables: dict[str, Plan]
     differences: dict[str, dict[str, Difference]]
 
 

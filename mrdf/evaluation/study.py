@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from mrdf.data.findings import NO_PATIENT_COLUMN, Summary
 from mrdf.data.text import TOKENIZER
 from mrdf.evaluation.comparison import COMPARED, PROBE, SHORTCUT, Ablation, Baselines
+from mrdf.evaluation.plan import Plan
 from mrdf.evaluation.summary import Curve, Evaluation, Figures, Holdout, VariantSummary
 from mrdf.evaluation.tables import REPORTS, TITLES, Table, paper_tables, shown, with_interval
 
@@ -75,7 +76,8 @@ class Study:
 
     def sections(self) -> list[Section]:
         variants = self.evaluation.variants | self.ablation.variants
-        paper = paper_tables(variants, self.multi_label)
+        tabled = {name for plan in self.ablation.tables.values() for name in plan.recipes}
+        paper = paper_tables({name: own for name, own in variants.items() if name not in tabled}, self.multi_label)
         pooled = {name: summary.pooled for name, summary in variants.items()} | self.baselines.classifiers
         if self.holdout.figures:
             pooled["final model, on the hold-out"] = self.holdout.figures
@@ -107,10 +109,25 @@ class Study:
             rows = [[name, *(shown(metric, own.get(metric)) for metric in REPORTS)] for name, own in scores.items()]
             table = Table(["Method", *(TITLES[metric] for metric in REPORTS)], rows)
             sections.append(Section("report_baselines", "Drafts beside copying", table, "All folds pooled."))
+        for name, plan in self.ablation.tables.items():
+            sections += self._table_sections(name, plan, variants)
         for number, (column, figures) in enumerate(self.groups.items(), start=1):
             note = f"{BY_PATIENT} Macro averages cover the classes that a group has."
             sections.append(Section(f"group_{number}", f"By {column}", _intervals(column, figures), note))
         return sections
+
+    def _table_sections(self, name: str, plan: Plan, variants: dict[str, VariantSummary]) -> Iterator[Section]:
+        best = self.evaluation.best
+        tables = paper_tables({row: variants[row] for row in (*plan.rows, best)}, self.multi_label)
+        diagnosis = tables["classification"]
+        diagnosis.header.append(f"Pooled F1 less {best}'s")
+        for row in diagnosis.rows:
+            gap = self.ablation.differences.get(row[0], {}).get("f1")
+            row.append(with_interval("f1", gap.value, gap.interval) if gap else "")
+        note = "Mean ± standard deviation over folds. A paired difference whose interval spans 0 may be noise."
+        yield Section(name, plan.title, diagnosis, " ".join([note, *plan.notes]))
+        if "reports" in tables:
+            yield Section(f"{name}_reports", f"{plan.title}, drafts", tables["reports"], "")
 
     def training_curves(self) -> dict[str, tuple[dict[str, Curve], int, float]]:
         charts = {}

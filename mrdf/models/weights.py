@@ -14,6 +14,7 @@ from mrdf.models.backbone import Backbone
 from mrdf.params import ModelParams
 
 WEIGHTS_FILE = "model.safetensors"
+REACH_SECONDS = 5
 
 
 def fetched_path(params: ModelParams) -> Path:
@@ -35,8 +36,12 @@ def weights_file(params: ModelParams) -> Path:
     if isinstance(cached, str):
         return Path(cached)
     try:
+        # The download itself would keep trying a dead network for a minute.
+        url = huggingface_hub.hf_hub_url(config.hf_hub_id, WEIGHTS_FILE)
+        huggingface_hub.get_hf_file_metadata(url, timeout=REACH_SECONDS)
         return Path(huggingface_hub.hf_hub_download(config.hf_hub_id, WEIGHTS_FILE))
-    except OSError as error:
+    # The errors are those of whichever HTTP client the hub's version uses.
+    except Exception as error:
         raise InputError(
             f"Cannot fetch the pretrained weights ({type(error).__name__}). Without a network, run `mrdf fetch` "
             f"elsewhere and copy weights/ here, or save {WEIGHTS_FILE} from huggingface.co/{config.hf_hub_id} "

@@ -3,8 +3,7 @@
 import os
 import re
 import subprocess
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -13,6 +12,8 @@ import psutil
 
 from mrdf import paths
 from mrdf.errors import InputError
+from mrdf.operations.processes import child_environment, end_tree, end_with
+from mrdf.operations.runs import IN_FLOW
 
 # Their messages quote ids and paths.
 PRIVATE_STAGES = ("ingest", "validate")
@@ -23,19 +24,18 @@ class StageCrash(RuntimeError):
     """Not caused by the input, so another try may help."""
 
 
-def child_environment(**extra: str) -> dict[str, str]:
-    """Under a scheduler nothing has put this environment's commands on the PATH."""
-    return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"} | extra
-
-
-def stages_up_to(target: str) -> list[str]:
+def stages_up_to(target: str) -> Iterator[list[str]]:
+    """In rounds: the stages of a round do not depend on one another."""
     done = subprocess.run(["dvc", "dag", "--dot", target], env=child_environment(), capture_output=True, text=True)
     if done.returncode:
         raise InputError("DVC cannot read dvc.yaml or params.yaml. Run `dvc dag` to see why.")
     order: TopologicalSorter[str] = TopologicalSorter()
-    for earlier, later in sorted(re.findall(r'"([^"]+)" -> "([^"]+)"', done.stdout)):
+    for earlier, later in re.findall(r'"([^"]+)" -> "([^"]+)"', done.stdout):
         order.add(later, earlier)
-    return list(order.static_order())
+    order.prepare()
+    while ready := sorted(order.get_ready()):
+        yield ready
+        order.done(*ready)
 
 
 def run_stage(stage: str, variables: dict[str, str], publish: Callable[[str], None]) -> None:
@@ -43,7 +43,7 @@ def run_stage(stage: str, variables: dict[str, str], publish: Callable[[str], No
     log = paths.LOGS / f"{stage}.log"
     log.parent.mkdir(parents=True, exist_ok=True)
     private, line = stage in PRIVATE_STAGES, ""
-    command, environment = ["dvc", "repro", "--single-item", stage], child_environment(**variables)
+    command, environment = ["dvc", "--wait-for-lock", "repro", "--single-item", stage], child_environment(**variables)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with log.open("w", encoding="utf-8", buffering=1) as file:
         process = psutil.Popen(command, env=environment, encoding="utf-8", errors="replace", **pipes)
@@ -61,20 +61,18 @@ def run_stage(stage: str, variables: dict[str, str], publish: Callable[[str], No
         raise failure(f"The stage {stage} failed. Its output is in {log}.")
 
 
-def end_tree(process: psutil.Process) -> None:
-    """Ending a process alone would orphan what it started."""
-    with suppress(psutil.NoSuchProcess):
-        family = [process, *process.children(recursive=True)]
-        for member in family:
-            with suppress(psutil.NoSuchProcess):
-                member.terminate()
-        for member in psutil.wait_procs(family, timeout=10)[1]:
-            member.kill()
+def _is_reproducing(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        words = [Path(word).stem for word in process.cmdline()]
+        return "dvc" in words[:3] and bool({"repro", "exp"} & set(words)) and Path(process.cwd()) == Path.cwd()
+    return False
 
 
 def someone_else_is_reproducing() -> bool:
-    for process in psutil.process_iter(["cmdline", "cwd"]):
-        words = [Path(word).stem for word in process.info["cmdline"] or ()]
-        if "dvc" in words[:3] and {"repro", "exp"} & set(words) and process.info["cwd"] == str(Path.cwd()):
-            return True
-    return False
+    return any(map(_is_reproducing, psutil.process_iter()))
+
+
+def end_with_dvc() -> None:
+    """DVC leaves its stage running when it is killed, and so does a flow."""
+    if dvc := next(filter(_is_reproducing, psutil.Process().parents()), None):
+        end_with(dvc, dvc.parent() if IN_FLOW in os.environ else None)

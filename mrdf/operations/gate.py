@@ -1,5 +1,6 @@
 """Whether a challenger may replace a champion, from both models' answers on the same cases."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,6 +66,16 @@ class Verdict(Record):
 def _shown(figure: Difference) -> str:
     low, high = (np.nan if bound is None else bound for bound in figure.interval)
     return f"{figure.value:+.3f} (95% interval {low:+.3f} to {high:+.3f})"
+
+
+def contest(against: Callable[[str, bool], Duel], champion: str, earlier: list[str], metric: str) -> list[Duel]:
+    """The challenger's duel with the champion, with guards; and if it wins, with the best earlier champion."""
+    duels = [against(champion, True)]
+    if not duels[0].refusals:
+        # Steps that each lose a little would otherwise add up.
+        comparable = [own for own in (against(number, False) for number in earlier) if metric in own.figures]
+        duels += sorted(comparable, key=lambda own: own.figures[metric].value)[:1]
+    return duels
 
 
 def duel(new: Answers, old: Answers, against: str, patients: np.ndarray, params: GateParams, guards: bool) -> Duel:

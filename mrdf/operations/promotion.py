@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from pycocoevalcap.rouge.rouge import Rouge
@@ -16,7 +16,7 @@ from mrdf.data.splits import Splits
 from mrdf.data.text import scoring_words
 from mrdf.errors import InputError
 from mrdf.evaluation.metrics import Scored
-from mrdf.operations.gate import Answers, Duel, Verdict, duel
+from mrdf.operations.gate import Answers, Duel, Verdict, contest, duel
 from mrdf.params import GateParams
 from mrdf.serving.inputs import case_from_entries
 from mrdf.serving.predictor import Predictor
@@ -40,7 +40,7 @@ class Trial:
         self.rows = rows_by_case(Sheet.load(paths.SHEET).entries)
         self.entrant = cache(self._entrant)
 
-    def duel(self, new: str, old: str, params: GateParams, guards: bool) -> Duel:
+    def duel(self, new: str, old: str, guards: bool, params: GateParams) -> Duel:
         first, second = self.entrant(new), self.entrant(old)
         fair = np.flatnonzero(first.unseen & second.unseen)
         answers = [own.answers.on(fair, own.answers.classes) for own in (first, second)]
@@ -82,14 +82,8 @@ def run_gate(registry: Registry, version: str, params: GateParams) -> Verdict:
         beats = registry.versions()[version].tags["beats_trivial"] == "true"
         duels = [] if beats else [Duel(against="", refusals=["in cross-validation it did not clearly beat guessing"])]
     else:
-        trial = Trial(registry)
-        duels = [trial.duel(version, champion, params, guards=True)]
-        if not duels[0].refusals:
-            # Steps that each lose a little would otherwise add up.
-            others = [number for number in registry.past_champions() if number not in (champion, version)]
-            earlier = [trial.duel(version, number, params, guards=False) for number in others]
-            if comparable := [own for own in earlier if params.metric in own.figures]:
-                duels.append(min(comparable, key=lambda own: own.figures[params.metric].value))
+        earlier = [number for number in registry.past_champions() if number not in (champion, version)]
+        duels = contest(partial(Trial(registry).duel, version, params=params), champion, earlier, params.metric)
     verdict = Verdict(version=version, metric=params.metric, duels=duels)
     registry.note(version, GATE_TAG, "passed" if verdict.passed else "refused")
     registry.record(version, "gate", verdict.model_dump_json(), "\n".join(verdict.lines()))

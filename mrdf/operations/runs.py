@@ -4,11 +4,10 @@ import os
 from datetime import datetime
 from typing import Literal
 
-from filelock import FileLock, Timeout
-
 from mrdf import paths
 from mrdf.errors import InputError
 from mrdf.files import Record
+from mrdf.operations.processes import is_held
 
 # Set for the stages that a flow starts.
 IN_FLOW = "MRDF_IN_FLOW"
@@ -25,17 +24,9 @@ class LastRun(Record):
         return "\n".join([f"Last run: {self.flow}, started {self.started:%Y-%m-%d %H:%M %z}, {state}.", *self.summary])
 
 
-def flow_lock() -> FileLock:
-    return FileLock(paths.LOCAL / "locks" / "flow")
-
-
 def flow_is_running() -> bool:
-    try:
-        # Not at once: other stages take the lock for an instant, to ask the same.
-        with flow_lock().acquire(timeout=0.5):
-            return False
-    except Timeout:
-        return True
+    # Not at once: other stages take the lock for an instant, to ask the same.
+    return is_held(paths.FLOW_LOCK, patience=0.5)
 
 
 def refuse_during_flow() -> None:

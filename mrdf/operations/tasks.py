@@ -2,12 +2,15 @@
 
 import json
 import logging
+import os
 import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
+import psutil
+from filelock import FileLock
 from prefect import get_run_logger, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
@@ -16,9 +19,11 @@ from mrdf import paths
 from mrdf.data.findings import Summary
 from mrdf.errors import InputError
 from mrdf.operations import dvc
+from mrdf.operations.cluster import spread
 from mrdf.operations.drift import drift_table
+from mrdf.operations.processes import end_with
 from mrdf.operations.promotion import run_gate
-from mrdf.operations.runs import IN_FLOW, LastRun, flow_lock
+from mrdf.operations.runs import IN_FLOW, LastRun
 from mrdf.params import load_params
 from mrdf.serving.bundle import MANIFEST, Manifest
 from mrdf.stages.ingest import UNATTENDED
@@ -41,7 +46,10 @@ for _logger in ("prefect.flow_runs", "prefect.task_runs"):
 @contextmanager
 def sole_run(flow: str) -> Iterator[list[str]]:
     """Wait for the workspace, then record how the run ends. Yields the summary, to add lines to."""
-    with flow_lock() as lock:
+    if "PREFECT__FLOW_RUN_ID" in os.environ:
+        # A scheduler started this run, and Prefect's server goes with it.
+        end_with(psutil.Process().parent())
+    with FileLock(paths.FLOW_LOCK) as lock:
         while dvc.someone_else_is_reproducing():
             # Its stages refuse to run while a flow holds the lock.
             lock.release()
@@ -82,7 +90,8 @@ def _notify(run: LastRun) -> None:
     retry_delay_seconds=WAIT_SECONDS,
     retry_condition_fn=lambda _task, _run, state: isinstance(state.data, dvc.StageCrash),
 )
-def stage(name: str, variables: dict[str, str]) -> None:
+def stage(name: str, variables: dict[str, str], workspace: str = os.curdir) -> None:
+    os.chdir(workspace)
     dvc.run_stage(name, variables, get_run_logger().info)
 
 
@@ -92,8 +101,14 @@ def reproduce(target: str, unattended: bool = False) -> list[str]:
     if unattended:
         champion = _champion()
         variables[UNATTENDED] = json.dumps(champion.layout.classes if champion else [])
-    for name in dvc.stages_up_to(target):
-        stage(name, variables)
+    params = load_params()
+    for names in dvc.stages_up_to(target):
+        together = [name for name in names if name.startswith("train") and params.cluster.ray]
+        if together:
+            spread(stage, together, variables, params)
+        for name in names:
+            if name not in together:
+                stage(name, variables)
     return Summary.load(paths.DATA_SUMMARY).lines()
 
 

@@ -5,16 +5,24 @@ from functools import cache
 from pathlib import Path
 
 from mrdf import paths
+from mrdf.evaluation.catalogue import check_tables
 from mrdf.files import digest_of, write_text
-from mrdf.params import Params
+from mrdf.params import Params, Variant
 from mrdf.paths import PACKAGE
+from mrdf.stages.folds import outside_digests
 
 
 def run(params: Params) -> None:
+    check_tables(params)
     for source in (PACKAGE / "stages").glob("[a-z]*.py"):
         write_text(paths.CODE / source.stem, stage_digest(source.stem) + "\n")
-    # DVC wants the folders that a stage depends on to exist, even with no ablation to fill them.
-    paths.ABLATION_FOLDS.mkdir(exist_ok=True)
+    groups = {"candidates": params.candidates.values(), "ablations": params.ablations.values(), "tables": [Variant()]}
+    for group, variants in groups.items():
+        digests = {digest for variant in variants for digest in outside_digests(params.varied(variant))}
+        write_text(paths.CODE / f"files_of_{group}", digest_of(sorted(digests)) + "\n")
+    # DVC wants the folders that a stage depends on to exist, even with nothing to fill them.
+    for folder in (paths.ABLATION_FOLDS, paths.TABLE_FOLDS):
+        folder.mkdir(exist_ok=True)
 
 
 def stage_sources(stage: str) -> set[Path]:

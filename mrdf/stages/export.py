@@ -64,6 +64,7 @@ def run(params: Params) -> None:
     summary, evaluation = Summary.load(paths.DATA_SUMMARY), Evaluation.load(paths.EVALUATION)
     write_text(folder / MODEL_CARD, model_card(manifest, summary, final, evaluation, holdout, difference))
     manifest.save(folder / MANIFEST)
+    paths.FINAL_CHECKPOINT.unlink(missing_ok=True)
 
 
 @torch.inference_mode()

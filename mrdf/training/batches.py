@@ -23,6 +23,10 @@ class Batch:
     """[B, sentences, words], each sentence closed by END and then padded. All padding without a report."""
 
 
+def in_chunks(values: np.ndarray, size: int) -> list[np.ndarray]:
+    return [values[start : start + size] for start in range(0, len(values), size)]
+
+
 class Feed:
     """`store` holds images, or the frozen part of the backbone's tokens for them."""
 
@@ -49,9 +53,10 @@ class Feed:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def batches(self, size: int, device: torch.device, order: np.ndarray | None = None) -> Iterator[Batch]:
-        cases = np.arange(len(self)) if order is None else order
-        chunks = [cases[start : start + size] for start in range(0, len(cases), size)]
+    def batches(self, size: int, device: torch.device) -> Iterator[Batch]:
+        return self.gathered(in_chunks(np.arange(len(self)), size), device)
+
+    def gathered(self, chunks: Sequence[np.ndarray], device: torch.device) -> Iterator[Batch]:
         if device.type == "cpu":
             return (self.batch(chunk, device) for chunk in chunks)
         # Gather the next batch while the GPU works on this one.

@@ -24,14 +24,18 @@ class Hardware:
         return f"{name}, {str(self.dtype).removeprefix('torch.')}"
 
 
-def choose_hardware(params: TrainParams) -> Hardware:
+def choose_hardware(params: TrainParams, rank: int = 0) -> Hardware:
+    """Process `rank` of a run takes the GPU that many places after train.device."""
     automatic = "cuda" if torch.cuda.is_available() else "cpu"
     device = torch.device(automatic if params.device == "auto" else params.device)
     if device.type == "cuda":
-        if (device.index or 0) >= torch.cuda.device_count():
+        device = torch.device("cuda", (device.index or 0) + rank)
+        if device.index >= torch.cuda.device_count():
             raise InputError(
-                f"params.yaml: train.device is {params.device}, but PyTorch sees {torch.cuda.device_count()} GPUs."
+                f"params.yaml: train.device is {params.device} and train.processes is {params.processes}, "
+                f"but PyTorch sees {torch.cuda.device_count()} GPUs."
             )
+        torch.cuda.set_device(device)
         # cuBLAS reads this at its first call, and repeats its results only with it.
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True, warn_only=True)

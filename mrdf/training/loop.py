@@ -2,7 +2,6 @@
 
 import math
 import time
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,34 +9,36 @@ import torch
 from mrdf.decision import Decision
 from mrdf.errors import InputError
 from mrdf.evaluation.metrics import Scored, classification_metrics
-from mrdf.models.network import MRDF
 from mrdf.params import TrainParams
 from mrdf.terminal import progress, say
 from mrdf.training.augment import augmented
-from mrdf.training.batches import Feed
+from mrdf.training.batches import Feed, in_chunks
 from mrdf.training.checkpoints import Checkpoint, TrainingState
-from mrdf.training.hardware import Hardware
 from mrdf.training.losses import JointLoss
 from mrdf.training.optimizer import create_optimizer, learning_rate
 from mrdf.training.records import Epoch
+from mrdf.training.team import Team
 
 
-@dataclass
 class Trainer:
-    model: MRDF
-    loss: JointLoss
-    params: TrainParams
-    hardware: Hardware
+    def __init__(self, loss: JointLoss, params: TrainParams, team: Team) -> None:
+        self.model, self.params, self.team, self.hardware = loss.model, params, team, team.hardware
+        self.loss = loss.to(team.hardware.device)
+        self.shared_loss = team.synchronised(self.loss)
 
     def fit(self, training: Feed, validation: Feed, checkpoint: Checkpoint) -> tuple[list[Epoch], int]:
         """Leaves the chosen epoch's weights in the model. Returns the history and that epoch."""
         scaler = torch.amp.GradScaler(self.hardware.device.type, enabled=self.hardware.dtype == torch.float16)
         state = TrainingState(self.model, create_optimizer(self.model, self.params), scaler)
-        checkpoint.restore(state)
+        with self.team.leader_first():
+            checkpoint.restore(state)
         for number in range(len(state.history) + 1, self.params.epochs + 1):
             started = time.perf_counter()
-            train_loss, rate = self._train_epoch(state, training, number)
+            own_loss, rate = self._train_epoch(state, training, number)
             validation_loss, logits = self.validate(validation)
+            # Every process must take the same decisions from these.
+            losses = torch.stack([own_loss, own_loss.new_tensor(validation_loss)])
+            train_loss, validation_loss = self.team.mean(losses).tolist()
             if not math.isfinite(train_loss + validation_loss):
                 raise InputError(
                     f"The loss is not finite in epoch {number}: training diverged at a learning rate of "
@@ -52,6 +53,8 @@ class Trainer:
                 seconds=time.perf_counter() - started,
             )
             state.history.append(epoch)
+            if not self.team.leads:
+                continue
             say(
                 f"epoch {number}/{self.params.epochs}  loss {train_loss:.3f}  validation loss "
                 f"{validation_loss:.3f}  F1 {epoch.validation_f1 or 0:.3f}  {epoch.seconds:.1f} s"
@@ -69,28 +72,31 @@ class Trainer:
         total, logits = 0.0, []
         for batch in feed.batches(self.params.batch_size, self.hardware.device):
             with self.hardware.autocast():
-                loss, own = self.loss(self.model, batch)
+                loss, own = self.loss(batch)
             total += loss.item() * len(own)
             logits.append(own.cpu().numpy())
         return total / len(feed), np.concatenate(logits)
 
-    def _train_epoch(self, state: TrainingState, feed: Feed, number: int) -> tuple[float, float]:
+    def _train_epoch(self, state: TrainingState, feed: Feed, number: int) -> tuple[torch.Tensor, float]:
         params, optimizer, scaler = self.params, state.optimizer, state.scaler
         # Seeded by epoch, so that a resumed run draws what an unbroken one would.
         rng = np.random.default_rng([params.seed, number])
-        torch.manual_seed(int(rng.integers(2**62)))
-        steps = math.ceil(len(feed) / params.batch_size)
-        batches = feed.batches(params.batch_size, self.hardware.device, rng.permutation(len(feed)))
+        torch.manual_seed(int(rng.integers(2**62)) + self.team.rank)
+        chunks = in_chunks(rng.permutation(len(feed)), params.batch_size)
+        shares, weights = zip(*map(self.team.share, chunks), strict=True)
+        steps, batches = len(chunks), feed.gathered(shares, self.hardware.device)
         past = [epoch.validation_loss for epoch in state.history]
         total = torch.zeros((), device=self.hardware.device)
         self.model.train()
-        for step, batch in enumerate(progress(batches, f"epoch {number}/{params.epochs}", steps)):
+        for step, batch in enumerate(
+            progress(batches, f"epoch {number}/{params.epochs}", steps) if self.team.leads else batches
+        ):
             rate = learning_rate(params, (number - 1 + (step + 0.5) / steps) / params.epochs, past)
             for group in optimizer.param_groups:
                 group["lr"] = rate * group["scale"]
             batch.views = [augmented(views, params.augment) for views in batch.views]
             with self.hardware.autocast():
-                loss, _ = self.loss(self.model, batch)
+                loss = self.shared_loss(batch)[0] * weights[step]
             scaler.scale(loss).backward()
             if params.clip_norm:
                 scaler.unscale_(optimizer)
@@ -98,8 +104,8 @@ class Trainer:
             scaler.step(optimizer)
             scaler.update()
             optimizer.zero_grad()
-            total += loss.detach() * len(batch.labels)
-        return total.item() / len(feed), rate
+            total += loss.detach() * len(chunks[step])
+        return total / len(feed), rate
 
     def _chosen(self, history: list[Epoch]) -> int:
         if self.params.keep_epoch == "last":

@@ -1,10 +1,8 @@
 """The joint loss (paper equations 11 and 14 to 16), averaged over a batch's cases."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mrdf.data.vocabulary import PAD
@@ -33,14 +31,19 @@ def report_losses(decoder: ReLSTM, visual: Tensor, labels: Tensor, words: Tensor
     return stop, F.cross_entropy(logits.flatten(0, 1), words[written].flatten(), ignore_index=PAD, reduction="sum")
 
 
-@dataclass
-class JointLoss:
-    weights: LossWeights
-    class_weights: Tensor
-    multi_label: bool
+class JointLoss(nn.Module):
+    """It holds the model, so that one call covers every weight that a step trains."""
 
-    def __call__(self, model: MRDF, batch: Batch) -> tuple[Tensor, Tensor]:
+    class_weights: Tensor
+
+    def __init__(self, model: MRDF, weights: LossWeights, class_weights: np.ndarray, multi_label: bool) -> None:
+        super().__init__()
+        self.model, self.weights, self.multi_label = model, weights, multi_label
+        self.register_buffer("class_weights", torch.tensor(class_weights).float())
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The loss and the logits."""
+        model = self.model
         logits, visual = model(batch.views, batch.present)
         logits = logits.float()
         if self.multi_label:

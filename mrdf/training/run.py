@@ -1,6 +1,7 @@
 """One training run, from cases to a model and its predictions for the scored cases."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -19,11 +20,12 @@ from mrdf.terminal import say
 from mrdf.training.batches import Feed
 from mrdf.training.checkpoints import Checkpoint
 from mrdf.training.frozen import frozen_tokens
-from mrdf.training.hardware import Hardware, choose_hardware
+from mrdf.training.hardware import Hardware
 from mrdf.training.inference import encode, write_drafts
 from mrdf.training.loop import Trainer
 from mrdf.training.losses import JointLoss, class_weights
 from mrdf.training.records import Predictions, Run, Timing
+from mrdf.training.team import Team, assembled
 
 STANDARDISING_IMAGES = 512
 TIMED_CASES = 16
@@ -32,19 +34,24 @@ TIMED_CASES = 16
 def train_run(
     variant: str, recipe: Recipe, dataset: Dataset, parts: Parts, images: ArrayStore, checkpoint: Checkpoint
 ) -> tuple[MRDF, Run]:
-    try:
-        return _train_run(variant, recipe, dataset, parts, images, checkpoint)
-    except (torch.OutOfMemoryError, MemoryError):
-        raise InputError(
-            f"Out of memory. Lower train.batch_size (now {recipe.train.batch_size}), data.max_views or "
-            "images.size, or raise model.frozen_blocks."
-        ) from None
+    work = partial(_train_run, variant, recipe, dataset, parts, images, checkpoint)
+    with assembled(recipe.train, work) as team:
+        try:
+            return work(team)
+        except (MemoryError, RuntimeError) as error:
+            # On a CPU, PyTorch has no error class for it.
+            if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "allocate memory" not in str(error):
+                raise
+            raise InputError(
+                f"Out of memory. Lower train.batch_size (now {recipe.train.batch_size}), data.max_views or "
+                "images.size, or raise model.frozen_blocks."
+            ) from None
 
 
 def _train_run(
-    variant: str, recipe: Recipe, dataset: Dataset, parts: Parts, images: ArrayStore, checkpoint: Checkpoint
+    variant: str, recipe: Recipe, dataset: Dataset, parts: Parts, images: ArrayStore, checkpoint: Checkpoint, team: Team
 ) -> tuple[MRDF, Run]:
-    params, hardware = recipe.train, choose_hardware(recipe.train)
+    params, hardware = recipe.train, team.hardware
     schema = dataset.layout.restricted_to(recipe.model.modalities)
     vocabulary, max_sentences = _language(parts.fit, recipe)
     schema.reports = bool(vocabulary)
@@ -67,9 +74,10 @@ def _train_run(
     fit, validation = (Feed(own, schema, store, vocabulary, max_sentences) for own in (parts.fit, parts.validation))
     weights = class_weights(fit.labels, schema.multi_label, params.class_balance)
     _start_from_the_data(model, fit, weights, schema.multi_label, hardware)
-    loss = JointLoss(params.loss_weights, torch.tensor(weights).float().to(hardware.device), schema.multi_label)
-    trainer = Trainer(model, loss, params, hardware)
+    trainer = Trainer(JointLoss(model, params.loss_weights, weights, schema.multi_label), params, team)
     history, chosen_epoch = trainer.fit(fit, validation, checkpoint)
+    if not team.leads:
+        raise SystemExit
     validation_logits = trainer.validate(validation)[1]
     decision = fit_decision(validation_logits, validation.labels, weights, schema.multi_label, params.tune_thresholds)
 

@@ -1,24 +1,15 @@
 """The flows on a real Prefect server."""
 
 import re
-import sqlite3
 import subprocess
 import time
-from contextlib import closing
 
 import httpx
 import pytest
 from filelock import FileLock
 
 from mrdf.files import read_json
-from mrdf.params import load_params
-from mrdf.workspace import save_params
-from tests.helpers import environment, read_rows, run, write_rows
-
-
-def query(workspace, statement):
-    with closing(sqlite3.connect(workspace / ".mrdf/prefect/prefect.db")) as database:
-        return database.execute(statement).fetchall()
+from tests.helpers import environment, prefect_rows, read_rows, run, set_params, write_rows
 
 
 def test_a_schedule_fires_and_with_nothing_new_trains_and_registers_nothing(workspace):
@@ -40,9 +31,13 @@ def test_a_schedule_fires_and_with_nothing_new_trains_and_registers_nothing(work
     finally:
         scheduler.terminate()
         scheduler.wait(60)
-    with pytest.raises(httpx.ConnectError):
-        httpx.get(f"{api}/health")
-    assert {"validate", "train@mrdf-1", "export"} <= {name for (name,) in query(workspace, "SELECT name FROM task_run")}
+    with pytest.raises(httpx.TransportError):
+        for _ in range(100):
+            httpx.get(f"{api}/health")
+            time.sleep(0.2)
+    assert {"validate", "train@mrdf-1", "export"} <= {
+        name for (name,) in prefect_rows(workspace, "SELECT name FROM task_run")
+    }
     assert "didn't change" in (workspace / ".mrdf/logs/final.log").read_text()
     assert not (workspace / ".mrdf/logs/ablation.log").exists()
     listed = run(workspace, "mrdf", "models").stdout
@@ -50,16 +45,14 @@ def test_a_schedule_fires_and_with_nothing_new_trains_and_registers_nothing(work
 
 
 def test_a_failed_stage_fails_the_flow_and_notifies_without_naming_a_case(workspace):
-    params = load_params(workspace / "params.yaml")
-    params.schedule.notify = ["tee", "notified"]
-    save_params(params, workspace / "params.yaml", workspace / "params.yaml")
+    set_params(workspace, schedule={"notify": ["tee", "notified"]})
     rows = read_rows(workspace / "data/phantom/cases.csv")
     write_rows(workspace / "data/phantom/cases.csv", [list(rows[0]), *(row.values() for row in [rows[0], *rows])])
     assert "The stage validate failed" in run(workspace, "mrdf", "run", status=2).stderr
     assert "synthetic-00000" in (workspace / ".mrdf/logs/validate.log").read_text()
     assert "validate failed" in (workspace / "notified").read_text()
     assert re.search("Last run: retrain.*failed", run(workspace, "mrdf", "models").stdout)
-    assert query(workspace, "SELECT state_type FROM flow_run") == [("FAILED",)]
+    assert prefect_rows(workspace, "SELECT state_type FROM flow_run") == [("FAILED",)]
     for path in (workspace / "notified", *(workspace / ".mrdf/prefect").glob("prefect.db*")):
         assert not re.search(rb"synthetic-p?\d{5}", path.read_bytes())
 

@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score
 
 from mrdf.files import read_json
 from mrdf.params import load_params
-from tests.helpers import read_rows, run
+from tests.helpers import commit_all, read_rows, run, set_params, stages_run
 
 NAME = "mrdf-synthetic"
 
@@ -23,10 +23,6 @@ def client(folder):
 def runs(folder):
     store = client(folder)
     return store.search_runs([store.get_experiment_by_name(NAME).experiment_id])
-
-
-def stages_run(done):
-    return set(re.findall(r"Running stage '([^']+)'", done.stdout))
 
 
 def test_metrics_are_those_of_the_out_of_fold_predictions(trained):
@@ -132,3 +128,16 @@ def test_the_study_page_stands_alone_and_says_it_is_synthetic(trained):
     assert read_rows(trained / "results/tables/differences.csv")[0]["Model"] == "cfp_only"
     assert r"cfp\_only" in (trained / "results/tables/classification.tex").read_text()
     assert load_params(trained / "params.yaml").registered_name == NAME
+
+
+def test_one_setting_runs_a_table_and_identical_variants_train_once(workspace):
+    commit_all(workspace)
+    twin = {"photographs": {"model": {"modalities": ["cfp"], "lrcl": False}}}
+    set_params(workspace, tables=["modalities"], ablations=twin)
+    done = run(workspace, "dvc", "repro")
+    assert "The study has 2 runs to train: about" in done.stderr and done.stderr.count("epoch 1/10") == 2
+    assert not any(name.startswith(("train@", "final")) for name in stages_run(done))
+    rows = read_rows(workspace / "results/tables/modalities.csv")
+    assert [row["Model"] for row in rows] == ["cfp_only", "ffa_only", "mrdf"]
+    assert [row["Pooled F1 less mrdf's"][:1] for row in rows] == ["−", "−", ""]
+    assert "ablations.ffa_only.f1.mean" in run(workspace, "dvc", "metrics", "diff").stdout

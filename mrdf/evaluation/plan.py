@@ -1,0 +1,12 @@
+"""What one of the paper's tables comes to on the user's data."""
+
+from mrdf.files import Record
+from mrdf.params import Recipe
+
+
+class Plan(Record):
+    title: str
+    rows: list[str] = []
+    recipes: dict[str, Recipe] = {}
+    """Of the rows that the table itself trains."""
+    notes: list[str] = []

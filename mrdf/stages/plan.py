@@ -1,0 +1,30 @@
+"""Work out what each chosen table trains on this data, and say what the study will cost."""
+
+from mrdf import paths
+from mrdf.data.dataset import Dataset
+from mrdf.evaluation.catalogue import plan_table
+from mrdf.files import write_text
+from mrdf.params import Params
+from mrdf.stages.folds import finished_path, load_folds
+from mrdf.terminal import say
+
+# Starting Python, loading the model and scoring.
+SECONDS_BESIDES_EPOCHS = 5
+
+
+def run(params: Params) -> None:
+    layout = Dataset.load(paths.DATASET).layout
+    recipes = [params.recipe(name) for name in params.ablations]
+    # DVC does not restore an empty folder.
+    write_text(paths.PLAN / "tables.txt", "\n".join(params.tables))
+    for table in params.tables:
+        plan = plan_table(params, table, layout.views)
+        plan.save(paths.PLAN / f"{table}.json")
+        recipes += plan.recipes.values()
+        for note in plan.notes:
+            say(note)
+    runs = {finished_path(recipe, fold, layout) for recipe in recipes for fold in params.split.folds}
+    if waiting := sum(not path.exists() for path in runs):
+        timed = load_folds(params, next(iter(params.candidates)))[0]
+        minutes = waiting * (SECONDS_BESIDES_EPOCHS + sum(epoch.seconds for epoch in timed.history)) / 60
+        say(f"The study has {waiting} runs to train: about {minutes:.0f} minutes at the pace of {timed.variant}.")
