@@ -101,7 +101,7 @@ stages:
   plan:
     cmd: mrdf stage plan
     deps: [work/code/plan, work/dataset.json, work/candidates]
-    params: [model, train, reports, candidates, ablations, tables]
+    params: [model, train, reports, candidates, ablations, tables, methods]
     outs: [work/plan]
 
   train_ablation:
@@ -110,7 +110,7 @@ stages:
       fold: ${split.folds}
     cmd: mrdf stage train ${item.variant} ${item.fold}
     deps: [work/code/train, work/code/files_of_ablations, work/dataset.json, work/splits.json]
-    params: [model, train, reports, "ablations.${item.variant}"]
+    params: [model, train, reports, methods, "ablations.${item.variant}"]
     outs: ["work/ablations/${item.variant}/${item.fold}.json"]
 
   train_table:

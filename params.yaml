@@ -82,12 +82,14 @@ model:
   # Any plain ViT that timm knows, and arguments that change it.
   backbone: vit_tiny_patch16_224
   backbone_args: {patch_size: 8, embed_dim: 48, num_heads: 2, mlp_ratio: 2.0, final_norm: false}
-  # true fetches the backbone's weights once; or the path of a .safetensors file; or false.
+  # true fetches the backbone's weights once; or the path of a .safetensors or .pth file; or false.
   pretrained: false
   # L1: how many of the backbone's blocks are kept.
   depth: 1
   # How many of those are not trained. Without train.augment they run once an image, not once an epoch.
   frozen_blocks: 0
+  # Add a linear path from the frozen blocks to the logits, fitted in closed form.
+  probe: false
   # Average this many tokens a side into one before fusion. The paper has 1.
   token_pool: 1
   # Narrow the tokens to this width before fusion. With null, as in the paper, the backbone's width.
@@ -134,6 +136,8 @@ train:
   loss_weights: {label: 1.0, stop: 0.1, word: 0.1}
   # Any of jitter (small shifts and zooms), flip and rotate. The last two falsify words like "left" and "superior".
   augment: []
+  # The share of training cases that lose one of their modalities, so that prediction copes without one.
+  modality_dropout: 0.0
   # Multi-label: fit each class's threshold on the validation cases, instead of using 0.5.
   tune_thresholds: true
   # auto, cpu, cuda or cuda:1.
@@ -150,11 +154,24 @@ candidates:
   mrdf: {}
 
 # Ablations are compared with the best candidate, and never registered.
+# One may be a method of your own: {method: methods/mine.py}.
 ablations:
   cfp_only: {model: {modalities: [cfp]}}
 
-# Whole tables of the paper to run as well: table5, table6, table7, table8 or modalities; or single rows, such as no_cfft.
+# Whole tables of the paper to run as well. Ablations: table5, table6, table7, table8 and modalities.
+# Other methods: table2, table3, table4 and fig6. Or single rows, such as no_cfft or resnet18.
 tables: []
+
+# For the methods other than MRDF.
+methods:
+  # The side that their images are resized to.
+  size: 224
+  # A timm CNN, such as resnet18, in place of the ResNet-152 that the report methods have.
+  encoder: null
+  # Make each network tiny and untrained, to try a table quickly.
+  reduced: false
+  # Keys of `train` that differ for them, such as {epochs: 10}.
+  train: {}
 
 evaluation:
   # What the best candidate is chosen by: f1 (macro), accuracy or auroc.

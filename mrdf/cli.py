@@ -54,6 +54,11 @@ def main() -> None:
         _fail(f"This needs {error.name}, from MRDF's `train` extra. In a checkout: pip install '.[train]'")
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except Exception as error:
+        # safetensors and SQLite have error classes of their own for this.
+        if "No space left" not in str(error) and "disk is full" not in str(error):
+            raise
+        _fail("No space left on the disk. Free some, with `mrdf clean` for one, and run again to go on.")
 
 
 def _fail(message: str) -> None:

@@ -17,6 +17,12 @@ class Decision(BaseModel):
             return np.exp(logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True))
         return np.exp(-np.logaddexp(0, -logits))
 
+    def surprise(self, logits: np.ndarray, truth: np.ndarray) -> float:
+        """The negative log-likelihood, summed over the cases."""
+        probabilities = self.probabilities(logits)
+        given = probabilities[truth] if self.thresholds is None else np.where(truth, probabilities, 1 - probabilities)
+        return float(-np.log(given.clip(min=1e-12)).sum())
+
     def diagnoses(self, probabilities: np.ndarray) -> np.ndarray:
         if self.thresholds is None:
             return np.eye(probabilities.shape[-1], dtype=bool)[probabilities.argmax(-1)]

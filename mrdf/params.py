@@ -134,6 +134,7 @@ class ModelParams(Section):
     pretrained: bool | str = True
     depth: Count = 6
     frozen_blocks: Annotated[int, Field(ge=0)] = 0
+    probe: bool = False
     token_pool: Count = 1
     fusion_width: Count | None = None
     position_embedding: bool = True
@@ -157,6 +158,8 @@ class ModelParams(Section):
             raise ValueError(f"frozen_blocks is {self.frozen_blocks}, but depth is only {self.depth}")
         if self.frozen_blocks and not self.pretrained:
             raise ValueError("frozen_blocks must be 0 without pretrained weights, or they would stay random")
+        if self.probe and not self.frozen_blocks:
+            raise ValueError("probe reads the frozen blocks, and frozen_blocks is 0. Set probe to false")
         return self
 
 
@@ -179,6 +182,7 @@ class TrainParams(Section):
     class_balance: Annotated[float, Field(ge=0, le=1)] = 0.0
     loss_weights: LossWeights = LossWeights()
     augment: list[Literal["flip", "rotate", "jitter"]] = ["flip", "rotate"]
+    modality_dropout: Share = 0.0
     tune_thresholds: bool = False
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     processes: Count = 1
@@ -186,9 +190,21 @@ class TrainParams(Section):
     seed: Seed = 0
 
 
-class Variant(Section):
-    """Keys of `model` and `train` that differ from those sections."""
+class MethodParams(Section):
+    size: Annotated[int, Field(ge=64, le=1024, multiple_of=32)] = 224
+    encoder: str | None = None
+    reduced: bool = False
+    train: dict[str, Any] = {}
 
+
+class Method(MethodParams):
+    name: str
+
+
+class Variant(Section):
+    """Keys of `model` and `train` that differ from those sections; and a method other than MRDF."""
+
+    method: str | None = None
     model: dict[str, Any] = {}
     train: dict[str, Any] = {}
 
@@ -199,6 +215,7 @@ class Recipe(Section):
     model: ModelParams
     train: TrainParams
     reports: ReportParams
+    method: Method | None = None
 
     def effective(self, views: dict[str, int]) -> dict[str, Any]:
         """Without the settings that have no effect on data with these view slots."""
@@ -263,6 +280,7 @@ class Params(Section):
     candidates: Annotated[dict[Name, Variant], Field(min_length=1)] = {"mrdf": Variant()}
     ablations: dict[Name, Variant] = {}
     tables: list[Name] = []
+    methods: MethodParams = MethodParams()
     evaluation: EvaluationParams = EvaluationParams()
     registry: RegistryParams = RegistryParams()
     gate: GateParams = GateParams()
@@ -275,6 +293,12 @@ class Params(Section):
             raise ValueError(f"{min(both)!r} is both a candidate and an ablation; rename one")
         if len(set(self.tables)) < len(self.tables):
             raise ValueError("tables lists a name twice")
+        if other := [name for name, variant in self.candidates.items() if variant.method]:
+            raise ValueError(f"candidate {other[0]} has a method, but only MRDF is registered. Move it to ablations")
+        try:
+            self.varied(Variant(method="any"))
+        except ValidationError as error:
+            raise ValueError(f"methods.{_explain(error)}") from None
         for name in self.candidates | self.ablations:
             try:
                 self.recipe(name)
@@ -287,7 +311,12 @@ class Params(Section):
 
     def varied(self, variant: Variant) -> Recipe:
         base = self.model_dump(include={"model", "train", "reports"})
-        return Recipe(**merged(base, variant.model_dump(exclude_defaults=True)))
+        if variant.method:
+            # MRDF's backbone may be frozen, and then its rate says nothing about what suits another encoder.
+            gentle = {"backbone_rate_scale": min(1, TrainParams().learning_rate / self.train.learning_rate)}
+            base["train"] = merged(base["train"] | gentle, self.methods.train)
+            base["method"] = {"name": variant.method, **self.methods.model_dump(exclude={"train"})}
+        return Recipe(**merged(base, variant.model_dump(exclude_defaults=True, exclude={"method"})))
 
     @property
     def synthetic(self) -> bool:

@@ -8,13 +8,15 @@ from mrdf.params import merged
 Preset = Literal["demo", "cpu", "gpu", "paper"]
 
 CPU: dict[str, Any] = {
+    "images": {"size": 336},
     "reports": {"max_sentences": None},
     "split": {"holdout": 0.15},
     "model": {
         "backbone": "vit_small_patch14_dinov2.lvd142m",
         "depth": 12,
         "frozen_blocks": 12,
-        "token_pool": 2,
+        "probe": True,
+        "token_pool": 3,
         "fusion_width": 128,
         "window": 4,
         "heads": 4,
@@ -34,6 +36,7 @@ CPU: dict[str, Any] = {
         "class_balance": 0.5,
         "loss_weights": {"stop": 0.05, "word": 0.05},
         "augment": [],
+        "modality_dropout": 0.3,
         "tune_thresholds": True,
     },
 }
@@ -41,16 +44,17 @@ CPU: dict[str, Any] = {
 GPU = merged(
     CPU,
     {
+        "images": {"size": 448},
         "model": {
             "backbone": "vit_base_patch14_dinov2.lvd142m",
-            "frozen_blocks": 6,
-            "token_pool": 1,
+            "token_pool": 2,
             "fusion_width": 256,
             "window": 8,
             "heads": 8,
             "decoder_width": 256,
         },
-        "train": {"backbone_rate_scale": 0.02, "augment": ["jitter"]},
+        # For those who unfreeze some blocks.
+        "train": {"backbone_rate_scale": 0.02},
     },
 )
 

@@ -150,7 +150,17 @@ def _write(folder: Path, params: Params) -> None:
     save_params(params, TEMPLATE / PARAMS_FILE, folder / PARAMS_FILE)
     ignored = (TEMPLATE / ".gitignore").read_text(encoding="utf-8")
     # The user's data may lie in the workspace, outside data/. Naming it could put a patient's name in git.
-    kept = ["params.yaml", "dvc.yaml", "dvc.lock", ".gitignore", ".dvcignore", ".dvc/", "pipelines/", "results/"]
+    kept = [
+        "params.yaml",
+        "dvc.yaml",
+        "dvc.lock",
+        ".gitignore",
+        ".dvcignore",
+        ".dvc/",
+        "pipelines/",
+        "methods/",
+        "results/",
+    ]
     ignored = "# Only these are for git.\n/*\n" + "".join(f"!/{name}\n" for name in kept) + "\n" + ignored
     with (folder / ".gitignore").open("a", encoding="utf-8") as file:
         file.write("\n" * bool(file.tell()) + ignored)

@@ -116,16 +116,25 @@ def ui(browser: Annotated[bool, Option(help="Open the pages.")] = True) -> None:
 
 def fetch() -> None:
     """Put the pretrained weights in weights/, for a machine with no network."""
+    from mrdf.evaluation.catalogue import TABLES, VARIANTS, check_tables
     from mrdf.files import replacing
+    from mrdf.models.baselines.methods import pretrained_networks
     from mrdf.models.weights import fetched_path, weights_file
-    from mrdf.params import load_params
+    from mrdf.params import Variant, load_params
 
     params = load_params()
-    models = [params.recipe(name).model for name in params.candidates | params.ablations]
-    for model in {model.backbone: model for model in models if model.pretrained is True}.values():
-        with replacing(fetched_path(model)) as scratch:
-            shutil.copyfile(weights_file(model), scratch)
-        print(fetched_path(model))
+    check_tables(params)
+    rows = [VARIANTS[name] for table in params.tables for name in (TABLES[table][1] if table in TABLES else [table])]
+    networks = set()
+    for recipe in map(params.varied, [*(params.candidates | params.ablations).values(), *rows, Variant()]):
+        if recipe.method:
+            networks |= pretrained_networks(recipe)
+        elif recipe.model.pretrained is True:
+            networks.add(recipe.model.backbone)
+    for network in sorted(networks):
+        with replacing(fetched_path(network)) as scratch:
+            shutil.copyfile(weights_file(network), scratch)
+        print(fetched_path(network))
     print("This workspace now trains without a network.")
 
 

@@ -8,23 +8,22 @@ from mrdf.decision import Decision
 PULL_TOWARDS_ONE = 2.0
 
 
-def fit_decision(
-    logits: np.ndarray, truth: np.ndarray, class_weights: np.ndarray, multi_label: bool, tune_thresholds: bool
-) -> Decision:
-    decision = Decision()
-    if multi_label:
-        decision = Decision(offsets=np.log(class_weights).tolist(), thresholds=[0.5] * truth.shape[1])
+def plain_decision(class_weights: np.ndarray, multi_label: bool) -> Decision:
+    if not multi_label:
+        return Decision()
+    return Decision(offsets=np.log(class_weights).tolist(), thresholds=[0.5] * len(class_weights))
 
+
+def fit_temperature(decision: Decision, logits: np.ndarray, truth: np.ndarray) -> float:
     def loss(temperature: float) -> float:
-        probabilities = decision.model_copy(update={"temperature": temperature}).probabilities(logits)
-        given = np.where(truth, probabilities, 1 - probabilities) if multi_label else probabilities[truth]
-        return -np.log(given.clip(min=1e-12)).sum() + PULL_TOWARDS_ONE * np.log(temperature) ** 2
+        surprise = decision.model_copy(update={"temperature": temperature}).surprise(logits, truth)
+        return surprise + PULL_TOWARDS_ONE * np.log(temperature) ** 2
 
-    decision.temperature = float(min(np.geomspace(0.25, 16, 121), key=loss))
-    if multi_label and tune_thresholds:
-        probabilities = decision.probabilities(logits)
-        decision.thresholds = [_threshold(*pair) for pair in zip(probabilities.T, truth.T, strict=True)]
-    return decision
+    return float(min(np.geomspace(0.25, 16, 121), key=loss))
+
+
+def fit_thresholds(decision: Decision, logits: np.ndarray, truth: np.ndarray) -> list[float]:
+    return [_threshold(*pair) for pair in zip(decision.probabilities(logits).T, truth.T, strict=True)]
 
 
 def _threshold(probabilities: np.ndarray, truth: np.ndarray) -> float:

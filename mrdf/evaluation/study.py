@@ -111,6 +111,9 @@ class Study:
             sections.append(Section("report_baselines", "Drafts beside copying", table, "All folds pooled."))
         for name, plan in self.ablation.tables.items():
             sections += self._table_sections(name, plan, variants)
+        if origins := [[name, own.origin] for name, own in variants.items() if own.origin]:
+            note = "All share MRDF's folds, loop and metrics. None sees the reference report when it is scored."
+            sections.append(Section("methods", "The other methods", Table(["Method", "Origin"], origins), note))
         for number, (column, figures) in enumerate(self.groups.items(), start=1):
             note = f"{BY_PATIENT} Macro averages cover the classes that a group has."
             sections.append(Section(f"group_{number}", f"By {column}", _intervals(column, figures), note))

@@ -49,6 +49,7 @@ class Figures(BaseModel):
 
 class VariantSummary(BaseModel):
     recipe: Recipe
+    origin: str
     folds: list[Metrics]
     over_folds: dict[str, Spread]
     pooled: Figures
@@ -172,6 +173,7 @@ class Judge:
         score = over_folds[self.params.metric].mean if len(runs) > 1 else runs[0].validation_metrics[self.params.metric]
         return VariantSummary(
             recipe=runs[0].recipe,
+            origin=runs[0].origin,
             folds=folds,
             over_folds=over_folds,
             pooled=self.figures(Outcome.of([run.scored for run in runs], self.dataset)),

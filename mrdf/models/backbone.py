@@ -10,7 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mrdf.errors import InputError
+from mrdf.models.probe import STATISTICS, statistics
 from mrdf.params import ModelParams
+
+PROBED_BLOCKS = 5
 
 
 def create_vit(params: ModelParams, image_size: int) -> VisionTransformer:
@@ -37,6 +40,8 @@ class Backbone(nn.Module):
         self.frozen_blocks, self.pool = params.frozen_blocks, params.token_pool
         self.fully_frozen = params.frozen_blocks == params.depth
         self.width = self.vit.embed_dim
+        stride = max(1, params.frozen_blocks // (PROBED_BLOCKS + 1))
+        self.probed = range(params.frozen_blocks, 0, -stride)[:PROBED_BLOCKS] if params.probe else range(0)
         self.patches_a_side = self.vit.patch_embed.grid_size[0]
         step = self.vit.patch_embed.patch_size[0] * self.pool
         if image_size % step:
@@ -62,20 +67,40 @@ class Backbone(nn.Module):
         return self.upper(self.lower(images))
 
     def lower(self, images: Tensor) -> Tensor:
+        return self.lower_with_patches(images)[0]
+
+    def lower_with_patches(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The tokens with the probed blocks' statistics after them, and those blocks' patch tokens."""
         pixels = (images.permute(0, 3, 1, 2).float() - self.mean) / self.std
         tokens = self.vit.norm_pre(self.vit._pos_embed(self.vit.patch_embed(pixels)))
-        tokens = self.vit.blocks[: self.frozen_blocks](tokens)
-        return self._finish(tokens) if self.fully_frozen else tokens
+        probed, prefix = [], self.vit.num_prefix_tokens
+        for number, block in enumerate(self.vit.blocks[: self.frozen_blocks], start=1):
+            tokens = block(tokens)
+            if number in self.probed:
+                # Not the backbone's own norm, which may be trained.
+                probed.append(F.layer_norm(tokens, (self.width,)))
+        tokens = self._finish(tokens) if self.fully_frozen else tokens
+        if probed:
+            tokens = torch.cat([tokens, *(statistics(own, prefix) for own in probed)], dim=1)
+        return tokens, [own[:, prefix:] for own in probed]
 
-    def upper(self, tokens: Tensor) -> Tensor:
+    def statistics(self, stored: Tensor) -> Tensor:
+        return stored[:, -STATISTICS * len(self.probed) :]
+
+    def upper(self, stored: Tensor) -> Tensor:
+        tokens = stored[:, : -STATISTICS * len(self.probed)] if self.probed else stored
         return tokens if self.fully_frozen else self._finish(self.vit.blocks[self.frozen_blocks :](tokens))
+
+    def pooled(self, patches: Tensor) -> Tensor:
+        """[N, patches, D] -> [N, grid * grid, D]."""
+        if self.pool == 1:
+            return patches
+        square = patches.transpose(1, 2).unflatten(2, (self.patches_a_side, self.patches_a_side))
+        return F.avg_pool2d(square, self.pool).flatten(2).transpose(1, 2)
 
     def _finish(self, tokens: Tensor) -> Tensor:
         tokens = self.vit.norm(tokens)
-        patches = tokens[:, self.vit.num_prefix_tokens :]
-        if self.pool > 1:
-            square = patches.transpose(1, 2).unflatten(2, (self.patches_a_side, self.patches_a_side))
-            patches = F.avg_pool2d(square, self.pool).flatten(2).transpose(1, 2)
+        patches = self.pooled(tokens[:, self.vit.num_prefix_tokens :])
         summary = tokens[:, :1] if self.vit.has_class_token else patches.mean(1, keepdim=True)
         return torch.cat([summary, patches], dim=1)
 

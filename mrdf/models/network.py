@@ -6,8 +6,9 @@ from torch import Tensor, nn
 from mrdf.errors import InputError
 from mrdf.models.backbone import Backbone, Neck
 from mrdf.models.cfft import MMCAM
-from mrdf.models.masking import masked_max, masked_mean
+from mrdf.models.masking import for_present, masked_max, masked_mean
 from mrdf.models.mfswfm import MFSWFM
+from mrdf.models.probe import Blend, Probe
 from mrdf.models.relstm import ReLSTM
 from mrdf.params import ModelParams
 from mrdf.schema import Schema
@@ -16,7 +17,7 @@ from mrdf.schema import Schema
 class Stream(nn.Module):
     """One modality, from its images to its fused views."""
 
-    def __init__(self, params: ModelParams, image_size: int, views: int) -> None:
+    def __init__(self, params: ModelParams, image_size: int, views: int, classes: int) -> None:
         super().__init__()
         self.backbone = Backbone(params, image_size)
         self.grid = self.backbone.grid
@@ -27,22 +28,29 @@ class Stream(nn.Module):
             )
         self.neck = Neck(self.backbone.width, self.width, self.grid, params.dropout) if params.fusion_width else None
         self.mfswfm = MFSWFM(params, self.width, self.grid, views) if params.mfswfm and views > 1 else None
+        self.probe = Probe(len(self.backbone.probed), self.backbone.width, classes) if params.probe else None
+        self.channels = self.width + classes * params.probe
 
-    def backbone_tokens(self, inputs: Tensor) -> Tensor:
+    def lower(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Takes images [N, H, W, 3], or what `Backbone.lower` made of them, [N, T, D]."""
-        return self.backbone(inputs) if inputs.ndim == 4 else self.backbone.upper(inputs.float())
+        return self.backbone.lower_with_patches(inputs) if inputs.ndim == 4 else (inputs.float(), [])
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """N views -> [N, grid * grid, width]."""
-        tokens = self.backbone_tokens(inputs)
-        return tokens[:, 1:] if self.neck is None else self.neck(tokens)
+        """N views -> [N, grid * grid, channels]: the tokens, then any probe's scores, whose mean is the view's."""
+        stored, patches = self.lower(inputs)
+        tokens = self.backbone.upper(stored)
+        tokens = tokens[:, 1:] if self.neck is None else self.neck(tokens)
+        if self.probe is None:
+            return tokens
+        found = self.backbone.statistics(stored)
+        scores = self.probe(found)[:, None].expand(-1, self.grid**2, -1)
+        if patches:
+            scores = scores + self.backbone.pooled(self.probe.by_patch(patches, found))
+        return torch.cat([tokens.float(), scores], dim=2)
 
     def encode(self, views: Tensor, present: Tensor) -> Tensor:
-        """[B, V, ...] -> [B, V, grid * grid, width]. Absent views never enter the backbone."""
-        tokens = torch.zeros(*present.shape, self.grid**2, self.width, device=views.device)
-        if present.any():
-            tokens[present] = self(views[present]).float()
-        return tokens
+        """[B, V, ...] -> [B, V, grid * grid, channels]."""
+        return for_present(self, views, present, (self.grid**2, self.channels))
 
 
 class MRDF(nn.Module):
@@ -51,7 +59,7 @@ class MRDF(nn.Module):
     ) -> None:
         super().__init__()
         # Modalities go by position, since their names are the user's text.
-        self.streams = [Stream(params, image_size, views) for views in schema.views.values()]
+        self.streams = [Stream(params, image_size, views, len(schema.classes)) for views in schema.views.values()]
         self.modalities = nn.ModuleList(self.streams)
         width, grid, count = self.streams[0].width, self.streams[0].grid, len(self.streams)
         rates = params.rates if params.cfft and count > 1 else []
@@ -60,6 +68,7 @@ class MRDF(nn.Module):
         visual_width = 2 * width if self.with_max else width
         self.dropout = nn.Dropout(params.dropout)
         self.classifier = nn.Linear(visual_width, len(schema.classes))
+        self.blend = Blend(count, len(schema.classes)) if params.probe else None
         self.decoder = None
         if words:
             guides = len(schema.classes) if params.guided_decoder else 0
@@ -68,10 +77,15 @@ class MRDF(nn.Module):
     def forward(self, views: list[Tensor], present: list[Tensor]) -> tuple[Tensor, Tensor]:
         """One [B, V, H, W, 3] and one [B, V] a modality -> logits [B, classes] and the visual vector."""
         tokens = [stream.encode(*pair) for stream, *pair in zip(self.streams, views, present, strict=True)]
-        return self.fuse(tokens, present)
+        return self.fuse(tokens, [mask.to(tokens[0].device, non_blocking=True) for mask in present])
 
     def fuse(self, tokens: list[Tensor], present: list[Tensor]) -> tuple[Tensor, Tensor]:
         """`forward` from the streams' tokens onwards."""
+        scores = []
+        if self.blend is not None:
+            width = self.streams[0].width
+            scores = [masked_mean(own[..., width:], mask).mean(1) for own, mask in zip(tokens, present, strict=True)]
+            tokens = [own[..., :width] for own in tokens]
         fused = [
             masked_mean(own if stream.mfswfm is None else stream.mfswfm(own, mask), mask)
             for stream, own, mask in zip(self.streams, tokens, present, strict=True)
@@ -84,4 +98,5 @@ class MRDF(nn.Module):
         if self.with_max:
             visual = torch.cat([visual, masked_max(joined, usable).amax(1)], dim=1)
         visual = self.dropout(visual)
-        return self.classifier(visual), visual
+        logits = self.classifier(visual)
+        return logits if self.blend is None else self.blend(logits.float(), torch.stack(scores, dim=1), usable), visual

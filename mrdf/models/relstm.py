@@ -1,12 +1,19 @@
 """The report decoder: a sentence LSTM, stop control and a word LSTM (paper 3.4.2, equations 12, 13)."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mrdf.data.vocabulary import START
+from mrdf.data.vocabulary import PAD, START
+from mrdf.drafting import draft_reports
+from mrdf.models.masking import places
 
 GUIDANCE_SCALE = 4.0
+
+
+def word_loss(logits: Tensor, words: Tensor) -> Tensor:
+    return F.cross_entropy(logits.float().flatten(0, 1), words.flatten(), ignore_index=PAD, reduction="sum")
 
 
 class ReLSTM(nn.Module):
@@ -51,6 +58,23 @@ class ReLSTM(nn.Module):
         previous = F.pad(words[:, :-1], (1, 0), value=START)
         states, _ = self.word_lstm(self._inputs(topics, previous))
         return self.next_word(self.dropout(states))
+
+    def losses(self, visual: Tensor, labels: Tensor, words: Tensor) -> tuple[Tensor, Tensor]:
+        """The stop and the word loss of `words` [B, S, T], summed. A case without a report adds nothing."""
+        written = words[:, :, 0] != PAD
+        is_last = (written & ~F.pad(written[:, 1:], (0, 1)))[written].to(visual.device, non_blocking=True)
+        sentences, index = words[written].to(visual.device, non_blocking=True), places(written, visual.device)
+        topics, stop_logits = (own.flatten(0, 1)[index] for own in self.plan(visual, labels, words.shape[1]))
+        stop = F.binary_cross_entropy_with_logits(stop_logits.float(), is_last.float(), reduction="sum")
+        return stop, word_loss(self(topics, sentences), sentences)
+
+    def drafts(self, visual: Tensor, labels: Tensor, vocabulary: list[str], max_words: int) -> list[str]:
+        def step(*arrays: np.ndarray) -> list[np.ndarray]:
+            outputs = self.step(*(torch.from_numpy(array).to(visual.device) for array in arrays))
+            return [output.cpu().numpy() for output in outputs]
+
+        topics, stop_logits = (output.cpu().numpy() for output in self.plan(visual, labels))
+        return draft_reports(topics, stop_logits, step, vocabulary, max_words)
 
     def step(self, topics: Tensor, previous: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, ...]:
         """One word of N sentences: -> logits [N, words] and the next hidden and cell states."""

@@ -1,12 +1,18 @@
 """Pretrained weights for the backbones. Fetching them is the product's one outside call."""
 
+import re
+from argparse import Namespace
 from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any
 
 import huggingface_hub
 import timm
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from timm.models.vision_transformer import checkpoint_filter_fn
+from torch import Tensor
 
 from mrdf import paths
 from mrdf.errors import InputError
@@ -15,23 +21,21 @@ from mrdf.params import ModelParams
 
 WEIGHTS_FILE = "model.safetensors"
 REACH_SECONDS = 5
+WRAPPERS = ("model", "state_dict", "teacher", "model_state_dict")
+PREFIXES = r"^((module|_orig_mod|backbone|model)\.)+"
 
 
-def fetched_path(params: ModelParams) -> Path:
-    return paths.WEIGHTS / f"{params.backbone}.safetensors"
+def fetched_path(network: str) -> Path:
+    return paths.WEIGHTS / f"{network}.safetensors"
 
 
-def weights_file(params: ModelParams) -> Path:
-    if isinstance(params.pretrained, str):
-        path = Path(params.pretrained).expanduser()
-        if path.suffix != ".safetensors" or not path.is_file():
-            raise InputError(f"params.yaml: model.pretrained is {path}, which is not a .safetensors file.")
-        return path
-    if fetched_path(params).is_file():
-        return fetched_path(params)
-    config = timm.get_pretrained_cfg(params.backbone)
+def weights_file(network: str) -> Path:
+    """Of one of timm's networks."""
+    if fetched_path(network).is_file():
+        return fetched_path(network)
+    config = timm.get_pretrained_cfg(network)
     if config is None or not config.hf_hub_id:
-        raise InputError(f"params.yaml: timm lists no pretrained weights for model.backbone {params.backbone!r}.")
+        raise InputError(f"params.yaml: timm lists no pretrained weights for {network!r}.")
     cached = huggingface_hub.try_to_load_from_cache(config.hf_hub_id, WEIGHTS_FILE)
     if isinstance(cached, str):
         return Path(cached)
@@ -45,17 +49,34 @@ def weights_file(params: ModelParams) -> Path:
         raise InputError(
             f"Cannot fetch the pretrained weights ({type(error).__name__}). Without a network, run `mrdf fetch` "
             f"elsewhere and copy weights/ here, or save {WEIGHTS_FILE} from huggingface.co/{config.hf_hub_id} "
-            f"as {fetched_path(params)}."
+            f"as {fetched_path(network)}."
         ) from None
+
+
+def _read(path: Path) -> dict[str, Tensor]:
+    """A bare state dict, or one that a training script has wrapped. No code in the file is run."""
+    if not path.is_file():
+        raise InputError(f"params.yaml: model.pretrained is {path}, which is not a file.")
+    try:
+        # MAE's checkpoints, and so RETFound's, keep their command line.
+        with torch.serialization.safe_globals([Namespace]):
+            found = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+    except (SafetensorError, UnpicklingError, RuntimeError, EOFError, KeyError) as error:
+        raise InputError(
+            f"{path} is damaged, or holds more than weights ({type(error).__name__}). Fetch it again, or save just its "
+            "state dict."
+        ) from None
+    if not isinstance(found, dict):
+        raise InputError(f"{path} does not hold a state dict.")
+    state: Any = next((found[key] for key in WRAPPERS if isinstance(found.get(key), dict)), found)
+    return {re.sub(PREFIXES, "", str(key)): value for key, value in state.items() if isinstance(value, Tensor)}
 
 
 def load_pretrained(backbones: list[Backbone], params: ModelParams) -> None:
     """timm adapts the weights to the image size. Its own loader would let keys that match nothing pass."""
-    path, vit = weights_file(params), backbones[0].vit
-    try:
-        weights = checkpoint_filter_fn(load_file(path), vit)
-    except SafetensorError as error:
-        raise InputError(f"{path} is damaged ({error}). Delete it and fetch it again.") from None
+    local, vit = params.pretrained, backbones[0].vit
+    path = Path(local).expanduser() if isinstance(local, str) else weights_file(params.backbone)
+    weights = checkpoint_filter_fn(_read(path), vit)
     wanted = vit.state_dict()
     unmatched = [key for key, own in wanted.items() if key not in weights or weights[key].shape != own.shape]
     unmatched += [key for key in weights if key not in wanted and not _is_cut_off(key, params.depth)]
@@ -72,4 +93,4 @@ def _is_cut_off(key: str, depth: int) -> bool:
     """Later blocks, heads, a pretraining decoder, and a position embedding that is ablated."""
     if key.startswith("blocks."):
         return int(key.split(".")[1]) >= depth
-    return key.startswith(("head", "decoder", "mask_token", "pos_embed"))
+    return key.startswith(("head", "dino_head", "ibot_head", "decoder", "mask_token", "pos_embed"))

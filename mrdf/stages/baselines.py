@@ -76,6 +76,7 @@ def _thumbnails(images: ImageStore) -> Callable[[str], np.ndarray]:
 def _backbone_features(recipe: Recipe, images: ImageStore, dataset: Dataset) -> Callable[[str], np.ndarray]:
     """The frozen backbone's class token and mean patch token. torch is imported only where this is needed."""
     from mrdf.models.backbone import Backbone
+    from mrdf.models.probe import STATISTICS
     from mrdf.models.weights import load_pretrained
     from mrdf.training.frozen import frozen_tokens
     from mrdf.training.hardware import choose_hardware
@@ -95,6 +96,6 @@ def _backbone_features(recipe: Recipe, images: ImageStore, dataset: Dataset) -> 
 
     def describe(key: str) -> np.ndarray:
         tokens = stored[store.rows[key]].astype(np.float32)
-        return np.concatenate([tokens[0], tokens[1:].mean(0)])
+        return np.concatenate([tokens[0], tokens[1 : len(tokens) - STATISTICS * len(backbone.probed)].mean(0)])
 
     return describe

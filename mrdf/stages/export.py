@@ -71,7 +71,7 @@ def run(params: Params) -> None:
 def _usual_images(model: MRDF, fit: Feed, modalities: list[str]) -> tuple[dict[str, Familiar], np.ndarray]:
     """What each modality's images are like, and their average tokens, which heatmaps hide evidence behind."""
     familiar = {}
-    typical = np.zeros((len(modalities), model.streams[0].grid ** 2, model.streams[0].width), np.float32)
+    typical = np.zeros((len(modalities), model.streams[0].grid ** 2, model.streams[0].channels), np.float32)
     for number, (stream, rows) in enumerate(zip(model.streams, fit.rows, strict=True)):
         rows = np.random.default_rng(0).permutation(rows[rows >= 0])[:DESCRIBED_IMAGES]
         if len(rows):

@@ -34,6 +34,7 @@ def outside_digests(recipe: Recipe) -> list[str]:
     """Of the files that a recipe names, which DVC does not watch."""
     weights = recipe.model.pretrained
     files = [Path(weights).expanduser()] if isinstance(weights, str) else []
+    files += [Path(recipe.method.name)] if recipe.method and recipe.method.name.endswith(".py") else []
     return [file_digest(path) for path in files if path.is_file()]
 
 

@@ -1,5 +1,7 @@
 """Work out what each chosen table trains on this data, and say what the study will cost."""
 
+from statistics import mean
+
 from mrdf import paths
 from mrdf.data.dataset import Dataset
 from mrdf.evaluation.catalogue import plan_table
@@ -18,13 +20,16 @@ def run(params: Params) -> None:
     # DVC does not restore an empty folder.
     write_text(paths.PLAN / "tables.txt", "\n".join(params.tables))
     for table in params.tables:
-        plan = plan_table(params, table, layout.views)
+        plan = plan_table(params, table, layout)
         plan.save(paths.PLAN / f"{table}.json")
         recipes += plan.recipes.values()
         for note in plan.notes:
             say(note)
-    runs = {finished_path(recipe, fold, layout) for recipe in recipes for fold in params.split.folds}
-    if waiting := sum(not path.exists() for path in runs):
+    runs = {finished_path(recipe, fold, layout): recipe for recipe in recipes for fold in params.split.folds}
+    if waiting := [recipe for path, recipe in runs.items() if not path.exists()]:
         timed = load_folds(params, next(iter(params.candidates)))[0]
-        minutes = waiting * (SECONDS_BESIDES_EPOCHS + sum(epoch.seconds for epoch in timed.history)) / 60
-        say(f"The study has {waiting} runs to train: about {minutes:.0f} minutes at the pace of {timed.variant}.")
+        epoch = mean(own.seconds for own in timed.history)
+        minutes = sum(SECONDS_BESIDES_EPOCHS + epoch * recipe.train.epochs for recipe in waiting) / 60
+        say(f"The study has {len(waiting)} runs to train: about {minutes:.0f} minutes at the pace of {timed.variant}.")
+        if others := sum(bool(recipe.method) for recipe in waiting):
+            say(f"{others} are of other methods. They train whole encoders, and may take many times as long.")

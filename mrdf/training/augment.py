@@ -1,4 +1,4 @@
-"""Augmentation of a whole batch on its device, as one resampling."""
+"""Augmentation of a whole batch on its device. The draws are made on the host, which so never waits for it."""
 
 import math
 from collections.abc import Collection
@@ -7,26 +7,56 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from mrdf.models.masking import places
+
 
 def augmented(views: Tensor, kinds: Collection[str]) -> Tensor:
-    """[B, V, H, W, 3] -> the same. Each view draws each kind with probability one half."""
+    """[B, V, H, W, 3], uint8 -> the same. Each view draws each kind with probability one half."""
     if not kinds:
         return views
-    images = views.flatten(0, 1).permute(0, 3, 1, 2).float()
+    images = views.flatten(0, 1)
 
     def drawn(kind: str) -> Tensor:
-        return (torch.rand(len(images), device=views.device) < 0.5) & (kind in kinds)
+        return (torch.rand(len(images)) < 0.5) & (kind in kinds)
 
     def within(limit: float) -> Tensor:
-        return (2 * torch.rand(len(images), device=views.device) - 1) * limit
+        return (2 * torch.rand(len(images)) - 1) * limit
 
-    angle, jitter = within(math.pi) * drawn("rotate"), drawn("jitter")
-    zoom = 1 + within(0.05) * jitter
-    across, down = (zoom * torch.where(drawn("flip"), -1.0, 1.0) for _ in range(2))
+    turned, jitter, mirrored, upturned = map(drawn, ("rotate", "jitter", "flip", "flip"))
+    angle, zoom = within(math.pi) * turned, 1 + within(0.05) * jitter
+    across, down = (zoom * torch.where(flipped, -1.0, 1.0) for flipped in (mirrored, upturned))
     rows = (
         (angle.cos() * across, -angle.sin() * down, within(0.05) * jitter),
         (angle.sin() * across, angle.cos() * down, within(0.05) * jitter),
     )
-    transform = torch.stack([torch.stack(row, dim=1) for row in rows], dim=1)
-    grid = F.affine_grid(transform, list(images.shape), align_corners=False)
-    return F.grid_sample(images, grid, align_corners=False).permute(0, 2, 3, 1).unflatten(0, views.shape[:2])
+    transforms = torch.stack([torch.stack(row, dim=1) for row in rows], dim=1)
+    # Resampling costs most, and flips alone do not need it.
+    moved, result = turned | jitter, images.clone()
+    for axes, wanted in (((1,), upturned & ~mirrored), ((2,), mirrored & ~upturned), ((1, 2), mirrored & upturned)):
+        index = places(wanted & ~moved, views.device)
+        result.index_copy_(0, index, images.index_select(0, index).flip(axes))
+    if moved.any():
+        index = places(moved, views.device)
+        chosen = transforms[moved].to(views.device, non_blocking=True)
+        result.index_copy_(0, index, _resampled(images.index_select(0, index), chosen))
+    return result.unflatten(0, views.shape[:2])
+
+
+def _resampled(images: Tensor, transforms: Tensor) -> Tensor:
+    side = images.shape[1]
+    steps = torch.linspace(1 / side - 1, 1 - 1 / side, side, device=images.device)[:, None]
+    across, down, shift = transforms[:, None].unbind(3)
+    # affine_grid gives the same, by a slower matrix product.
+    grid = (steps * down + shift)[:, :, None] + (steps * across)[:, None]
+    sampled = F.grid_sample(images.permute(0, 3, 1, 2).float(), grid, align_corners=False)
+    return sampled.round_().to(torch.uint8).permute(0, 2, 3, 1)
+
+
+def with_modalities_dropped(present: list[Tensor], share: float) -> list[Tensor]:
+    """That share of the cases lose one modality, unless it is their only one."""
+    if not share or len(present) == 1:
+        return present
+    had = torch.stack([mask.any(1) for mask in present], dim=1)
+    lost = F.one_hot((torch.rand(had.shape) * had).argmax(1), len(present)).bool()
+    lost &= ((torch.rand(len(had)) < share) & (had.sum(1) > 1))[:, None]
+    return [mask & ~own[:, None] for mask, own in zip(present, lost.T, strict=True)]

@@ -13,11 +13,14 @@ from mrdf.data.vocabulary import END, PAD, UNKNOWN
 from mrdf.parallel import ahead
 from mrdf.schema import Schema
 
+VIEWS_AT_ONCE = 16
+
 
 @dataclass
 class Batch:
     views: list[Tensor]
     present: list[Tensor]
+    """On the host, like `words`: they decide shapes, and the host must not wait for a GPU to learn those."""
     labels: Tensor
     words: Tensor
     """[B, sentences, words], each sentence closed by END and then padded. All padding without a report."""
@@ -38,7 +41,8 @@ class Feed:
         vocabulary: Sequence[str] = (),
         max_sentences: int = 0,
     ) -> None:
-        self.array = store.array()
+        self.cases, self.array = cases, store.array()
+        self.resident: tuple[np.ndarray, Tensor] | None = None
         self.rows = [
             np.array([[store.rows[key] if key else -1 for key in case.images[name]] for case in cases])
             for name in schema.views
@@ -53,19 +57,37 @@ class Feed:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def move_to(self, device: torch.device) -> None:
+        """Keep these cases' views on the device."""
+        rows = np.unique(np.hstack(self.rows).clip(min=0))
+        views = torch.empty(
+            len(rows), *self.array.shape[1:], dtype=getattr(torch, self.array.dtype.name), device=device
+        )
+        for part, own in zip(views.split(VIEWS_AT_ONCE), self.views_at(rows, device), strict=True):
+            part.copy_(own)
+        self.resident = rows, views
+
+    def bytes(self) -> int:
+        return len(np.unique(np.hstack(self.rows))) * self.array[0].nbytes
+
+    def views_at(self, rows: np.ndarray, device: torch.device) -> Iterator[Tensor]:
+        return (self._gather(chunk, device) for chunk in in_chunks(rows, VIEWS_AT_ONCE))
+
+    def _gather(self, rows: np.ndarray, device: torch.device) -> Tensor:
+        if self.resident is None:
+            return _sent(self.array[rows], device)
+        return self.resident[1][_sent(self.resident[0].searchsorted(rows), device)]
+
     def batches(self, size: int, device: torch.device) -> Iterator[Batch]:
         return self.gathered(in_chunks(np.arange(len(self)), size), device)
 
     def gathered(self, chunks: Sequence[np.ndarray], device: torch.device) -> Iterator[Batch]:
-        if device.type == "cpu":
+        if device.type == "cpu" or self.resident:
             return (self.batch(chunk, device) for chunk in chunks)
         # Gather the next batch while the GPU works on this one.
         return ahead(lambda chunk: self.batch(chunk, device), chunks, threads=2)
 
     def batch(self, cases: np.ndarray, device: torch.device) -> Batch:
-        def tensor(array: np.ndarray) -> Tensor:
-            return torch.from_numpy(array).to(device)
-
         reports = [self.reports[case] for case in cases]
         longest = max((len(sentence) for report in reports for sentence in report), default=0)
         words = np.full((len(cases), max(map(len, reports)), longest), PAD, np.int64)
@@ -74,8 +96,13 @@ class Feed:
                 words[case, place, : len(sentence)] = sentence
         # An absent view's row is -1: some image is fetched for it, and the model never looks at it.
         return Batch(
-            [tensor(self.array[rows[cases]]) for rows in self.rows],
-            [tensor(rows[cases] >= 0) for rows in self.rows],
-            tensor(self.labels[cases]).float(),
-            tensor(words),
+            [self._gather(rows[cases], device) for rows in self.rows],
+            [torch.from_numpy(rows[cases] >= 0) for rows in self.rows],
+            _sent(self.labels[cases], device).float(),
+            torch.from_numpy(words),
         )
+
+
+def _sent(array: np.ndarray, device: torch.device) -> Tensor:
+    tensor = torch.from_numpy(array)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)

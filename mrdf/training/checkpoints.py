@@ -24,7 +24,9 @@ class TrainingState:
     best: dict[str, Tensor] = field(default_factory=dict)
 
     def trained_weights(self) -> dict[str, Tensor]:
-        return {name: weight.detach() for name, weight in self.model.named_parameters() if weight.requires_grad}
+        """With the buffers, such as a batch norm's statistics."""
+        frozen = {name for name, weight in self.model.named_parameters() if not weight.requires_grad}
+        return {name: value for name, value in self.model.state_dict().items() if name not in frozen}
 
 
 @dataclass
@@ -36,7 +38,9 @@ class Checkpoint:
     def save(self, state: TrainingState) -> None:
         parts = {"weights": state.trained_weights(), "best": state.best}
         parts |= {str(index): values for index, values in state.optimizer.state_dict()["state"].items()}
-        tensors = {f"{part}/{name}": value.cpu() for part, named in parts.items() for name, value in named.items()}
+        tensors = {
+            f"{part}/{name}": value.cpu().contiguous() for part, named in parts.items() for name, value in named.items()
+        }
         notes = {
             "history": [epoch.model_dump() for epoch in state.history],
             "scaler": state.scaler.state_dict(),

@@ -1,12 +1,17 @@
 """The device, and the precision that is fastest on it."""
 
 import os
+import shutil
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import torch
+from timm.models.vision_transformer import Block
+from torch import nn
 
 from mrdf.errors import InputError
+from mrdf.models.cfft import MMCAM
+from mrdf.models.mfswfm import WindowBlock
 from mrdf.params import TrainParams
 
 
@@ -17,6 +22,19 @@ class Hardware:
 
     def autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
+
+    def compile_blocks(self, model: nn.Module) -> None:
+        """Block by block, since copies of a block compile once. On a CPU it costs more time than it saves."""
+        # Triton needs this generation of GPU, and a C compiler.
+        if self.device.type == "cuda" and self.dtype == torch.bfloat16 and shutil.which("gcc"):
+            torch._dynamo.config.suppress_errors = True
+            for module in model.modules():
+                if isinstance(module, Block | WindowBlock | MMCAM):
+                    module.compile()
+
+    def free_bytes(self) -> int:
+        """Of a GPU's own memory."""
+        return torch.cuda.mem_get_info(self.device)[0] if self.device.type == "cuda" else 0
 
     def __str__(self) -> str:
         on_gpu = self.device.type == "cuda"
@@ -39,6 +57,7 @@ def choose_hardware(params: TrainParams, rank: int = 0) -> Hardware:
         # cuBLAS reads this at its first call, and repeats its results only with it.
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True, warn_only=True)
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         fastest = torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
     else:
         # Emulated bfloat16 is slower than float32.

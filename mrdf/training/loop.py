@@ -11,8 +11,8 @@ from mrdf.errors import InputError
 from mrdf.evaluation.metrics import Scored, classification_metrics
 from mrdf.params import TrainParams
 from mrdf.terminal import progress, say
-from mrdf.training.augment import augmented
-from mrdf.training.batches import Feed, in_chunks
+from mrdf.training.augment import augmented, with_modalities_dropped
+from mrdf.training.batches import Batch, Feed, in_chunks
 from mrdf.training.checkpoints import Checkpoint, TrainingState
 from mrdf.training.losses import JointLoss
 from mrdf.training.optimizer import create_optimizer, learning_rate
@@ -24,12 +24,16 @@ class Trainer:
     def __init__(self, loss: JointLoss, params: TrainParams, team: Team) -> None:
         self.model, self.params, self.team, self.hardware = loss.model, params, team, team.hardware
         self.loss = loss.to(team.hardware.device)
+        self.hardware.compile_blocks(self.model)
         self.shared_loss = team.synchronised(self.loss)
+
+    def first_state(self) -> TrainingState:
+        scaler = torch.amp.GradScaler(self.hardware.device.type, enabled=self.hardware.dtype == torch.float16)
+        return TrainingState(self.model, create_optimizer(self.model, self.params), scaler)
 
     def fit(self, training: Feed, validation: Feed, checkpoint: Checkpoint) -> tuple[list[Epoch], int]:
         """Leaves the chosen epoch's weights in the model. Returns the history and that epoch."""
-        scaler = torch.amp.GradScaler(self.hardware.device.type, enabled=self.hardware.dtype == torch.float16)
-        state = TrainingState(self.model, create_optimizer(self.model, self.params), scaler)
+        state = self.first_state()
         with self.team.leader_first():
             checkpoint.restore(state)
         for number in range(len(state.history) + 1, self.params.epochs + 1):
@@ -78,7 +82,7 @@ class Trainer:
         return total / len(feed), np.concatenate(logits)
 
     def _train_epoch(self, state: TrainingState, feed: Feed, number: int) -> tuple[torch.Tensor, float]:
-        params, optimizer, scaler = self.params, state.optimizer, state.scaler
+        params = self.params
         # Seeded by epoch, so that a resumed run draws what an unbroken one would.
         rng = np.random.default_rng([params.seed, number])
         torch.manual_seed(int(rng.integers(2**62)) + self.team.rank)
@@ -92,20 +96,26 @@ class Trainer:
             progress(batches, f"epoch {number}/{params.epochs}", steps) if self.team.leads else batches
         ):
             rate = learning_rate(params, (number - 1 + (step + 0.5) / steps) / params.epochs, past)
-            for group in optimizer.param_groups:
-                group["lr"] = rate * group["scale"]
-            batch.views = [augmented(views, params.augment) for views in batch.views]
-            with self.hardware.autocast():
-                loss = self.shared_loss(batch)[0] * weights[step]
-            scaler.scale(loss).backward()
-            if params.clip_norm:
-                scaler.unscale_(optimizer)
-                torch.nn.utils.clip_grad_norm_(self.model.parameters(), params.clip_norm, foreach=True)
-            scaler.step(optimizer)
-            scaler.update()
-            optimizer.zero_grad()
-            total += loss.detach() * len(chunks[step])
+            total += self.step(state, batch, rate, weights[step]) * len(chunks[step])
         return total / len(feed), rate
+
+    def step(self, state: TrainingState, batch: Batch, rate: float, weight: float = 1.0) -> torch.Tensor:
+        """Returns the loss. Nothing here makes the host wait for a GPU."""
+        params, optimizer, scaler = self.params, state.optimizer, state.scaler
+        for group in optimizer.param_groups:
+            group["lr"] = rate * group["scale"]
+        batch.views = [augmented(views, params.augment) for views in batch.views]
+        batch.present = with_modalities_dropped(batch.present, params.modality_dropout)
+        with self.hardware.autocast():
+            loss = self.shared_loss(batch)[0] * weight
+        scaler.scale(loss).backward()
+        if params.clip_norm:
+            scaler.unscale_(optimizer)
+            torch.nn.utils.clip_grad_norm_(self.model.parameters(), params.clip_norm, foreach=True)
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+        return loss.detach()
 
     def _chosen(self, history: list[Epoch]) -> int:
         if self.params.keep_epoch == "last":

@@ -55,7 +55,7 @@ def export_graphs(model: MRDF, image_size: int, slots: Sequence[int], folder: Pa
     for number, stream in enumerate(model.streams):
         images = torch.zeros(count, image_size, image_size, 3, dtype=torch.uint8)
         _export(folder / f"views_{number}.onnx", stream, stream, [images])
-    tokens = [torch.zeros(count, own, s.grid**2, s.width) for s, own in zip(model.streams, slots, strict=True)]
+    tokens = [torch.zeros(count, own, s.grid**2, s.channels) for s, own in zip(model.streams, slots, strict=True)]
     present = [torch.ones(count, own, dtype=torch.bool) for own in slots]
 
     def fuse(*inputs: Tensor) -> tuple[Tensor, Tensor]:

@@ -36,6 +36,8 @@ class Predictions(BaseModel):
 
 class Run(Record):
     variant: str
+    origin: str
+    """Of a method other than MRDF: how sure its wiring is, and what was pretrained."""
     recipe: Recipe
     layout: Schema
     images: ImageParams

@@ -11,11 +11,14 @@ from mrdf.data.splits import Parts
 from mrdf.data.store import ArrayStore
 from mrdf.data.vocabulary import SPECIAL, build_vocabulary
 from mrdf.errors import InputError
-from mrdf.evaluation.calibration import fit_decision
+from mrdf.evaluation.calibration import fit_temperature, fit_thresholds, plain_decision
 from mrdf.evaluation.metrics import Scored, classification_metrics
+from mrdf.models.baselines.composed import Composed
+from mrdf.models.baselines.methods import create_method
 from mrdf.models.network import MRDF
 from mrdf.models.weights import load_pretrained
 from mrdf.params import Recipe
+from mrdf.schema import Schema
 from mrdf.terminal import say
 from mrdf.training.batches import Feed
 from mrdf.training.checkpoints import Checkpoint
@@ -23,17 +26,20 @@ from mrdf.training.frozen import frozen_tokens
 from mrdf.training.hardware import Hardware
 from mrdf.training.inference import encode, write_drafts
 from mrdf.training.loop import Trainer
-from mrdf.training.losses import JointLoss, class_weights
+from mrdf.training.losses import JointLoss, VoteLoss, class_weights
+from mrdf.training.probing import choose_share, fit_probes
 from mrdf.training.records import Predictions, Run, Timing
 from mrdf.training.team import Team, assembled
 
 STANDARDISING_IMAGES = 512
 TIMED_CASES = 16
+# Of a GPU's memory. The paper's recipe needs the rest of its 24 GB.
+RESIDENT_SHARE = 0.25
 
 
 def train_run(
     variant: str, recipe: Recipe, dataset: Dataset, parts: Parts, images: ArrayStore, checkpoint: Checkpoint
-) -> tuple[MRDF, Run]:
+) -> tuple[MRDF | Composed, Run]:
     work = partial(_train_run, variant, recipe, dataset, parts, images, checkpoint)
     with assembled(recipe.train, work) as team:
         try:
@@ -50,15 +56,14 @@ def train_run(
 
 def _train_run(
     variant: str, recipe: Recipe, dataset: Dataset, parts: Parts, images: ArrayStore, checkpoint: Checkpoint, team: Team
-) -> tuple[MRDF, Run]:
+) -> tuple[MRDF | Composed, Run]:
     params, hardware = recipe.train, team.hardware
     schema = dataset.layout.restricted_to(recipe.model.modalities)
     vocabulary, max_sentences = _language(parts.fit, recipe)
     schema.reports = bool(vocabulary)
     torch.manual_seed(params.seed)
-    model = MRDF(recipe.model, schema, dataset.images.size, len(vocabulary), max_sentences)
-    if recipe.model.pretrained:
-        load_pretrained([stream.backbone for stream in model.streams], recipe.model)
+    sizes = (dataset.images.size, len(vocabulary), max_sentences)
+    model = create_method(recipe, schema, *sizes[1:]) if recipe.method else _create_mrdf(recipe, schema, *sizes)
     model.to(hardware.device).eval()
     parameters = _count(model)
     say(
@@ -67,19 +72,34 @@ def _train_run(
     )
 
     store = images
-    if recipe.model.frozen_blocks and not params.augment:
+    if isinstance(model, MRDF) and recipe.model.frozen_blocks and not params.augment:
         cases = (*parts.fit, *parts.validation, *parts.scored)
         keys = [key for case in cases for name in schema.views for key in case.images[name] if key]
         store = frozen_tokens(model.streams[0].backbone, images, keys, hardware)
     fit, validation = (Feed(own, schema, store, vocabulary, max_sentences) for own in (parts.fit, parts.validation))
     weights = class_weights(fit.labels, schema.multi_label, params.class_balance)
-    _start_from_the_data(model, fit, weights, schema.multi_label, hardware)
-    trainer = Trainer(JointLoss(model, params.loss_weights, weights, schema.multi_label), params, team)
+    if fit.bytes() + validation.bytes() < RESIDENT_SHARE * hardware.free_bytes():
+        fit.move_to(hardware.device)
+        validation.move_to(hardware.device)
+    if isinstance(model, MRDF):
+        _start_from_the_data(model, fit, weights, schema.multi_label, hardware)
+    loss = (VoteLoss if recipe.method else JointLoss)(model, params.loss_weights, weights, schema.multi_label)
+    trainer = Trainer(loss, params, team)
     history, chosen_epoch = trainer.fit(fit, validation, checkpoint)
     if not team.leads:
         raise SystemExit
-    validation_logits = trainer.validate(validation)[1]
-    decision = fit_decision(validation_logits, validation.labels, weights, schema.multi_label, params.tune_thresholds)
+    validation_logits, decision = trainer.validate(validation)[1], plain_decision(weights, schema.multi_label)
+    unseen = validation_logits, validation.labels
+    if isinstance(model, MRDF) and model.blend:
+        everyone = Feed([*parts.validation, *parts.fit], schema, store)
+        unseen = fit_probes(model, everyone, weights, schema.multi_label, hardware), everyone.labels
+        probes = unseen[0][: len(validation)]
+        model.blend.share.fill_(share := choose_share(validation_logits, probes, validation.labels, decision))
+        validation_logits += share * (probes - validation_logits)
+        say(f"The probes get {share:.0%} of the say")
+    decision.temperature = fit_temperature(decision, validation_logits, validation.labels)
+    if schema.multi_label and params.tune_thresholds:
+        decision.thresholds = fit_thresholds(decision, *unseen)
 
     predictions, timing = Predictions(), None
     if parts.scored:
@@ -107,6 +127,7 @@ def _train_run(
         )
     return model, Run(
         variant=variant,
+        origin=model.origin if isinstance(model, Composed) else "",
         recipe=recipe,
         layout=schema,
         images=dataset.images,
@@ -123,6 +144,13 @@ def _train_run(
         timing=timing,
         scored=predictions,
     )
+
+
+def _create_mrdf(recipe: Recipe, schema: Schema, image_size: int, words: int, max_sentences: int) -> MRDF:
+    model = MRDF(recipe.model, schema, image_size, words, max_sentences)
+    if recipe.model.pretrained:
+        load_pretrained([stream.backbone for stream in model.streams], recipe.model)
+    return model
 
 
 def _count(module: torch.nn.Module) -> int:
@@ -145,7 +173,7 @@ def _start_from_the_data(model: MRDF, fit: Feed, weights: np.ndarray, multi_labe
     for stream, rows in zip(model.streams, fit.rows, strict=True):
         rows = np.random.default_rng(0).permutation(rows[rows >= 0])[:STANDARDISING_IMAGES]
         if stream.neck and len(rows):
-            chunks = (torch.from_numpy(fit.array[rows[i : i + 16]]) for i in range(0, len(rows), 16))
-            stream.neck.fit(torch.cat([stream.backbone_tokens(chunk.to(hardware.device)) for chunk in chunks]))
+            chunks = fit.views_at(rows, hardware.device)
+            stream.neck.fit(torch.cat([stream.backbone.upper(stream.lower(chunk)[0]) for chunk in chunks]))
     share = (fit.labels.sum(0) + 0.5) / (len(fit) + 1)
     model.classifier.bias.copy_(torch.tensor(np.log(weights * (share / (1 - share) if multi_label else share))))

@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics as reference
 
 from mrdf.decision import Decision
-from mrdf.evaluation.calibration import fit_decision
+from mrdf.evaluation.calibration import fit_temperature, fit_thresholds, plain_decision
 from mrdf.evaluation.intervals import interval, resampled
 from mrdf.evaluation.metrics import Scored, class_metrics, classification_metrics, weighted_metrics
 
@@ -81,8 +81,10 @@ def test_the_temperature_undoes_overconfidence_and_thresholds_follow_rarity():
     logits = rng.normal([0, -3], 1.2, (4000, 2))
     truth = rng.random(logits.shape) < 1 / (1 + np.exp(-logits))
     weights = np.array([1.0, 5.0])
-    decision = fit_decision(3 * logits + np.log(weights), truth, weights, multi_label=True, tune_thresholds=True)
+    decision, given = plain_decision(weights, multi_label=True), 3 * logits + np.log(weights)
+    decision.temperature = fit_temperature(decision, given, truth)
+    decision.thresholds = fit_thresholds(decision, given, truth)
     assert decision.temperature == pytest.approx(3, rel=0.1)
     tuned = classification_metrics(Scored.of(3 * logits + np.log(weights), truth, decision))
     assert tuned["f1"] > classification_metrics(Scored.of(logits, truth, Decision(thresholds=[0.5, 0.5])))["f1"] + 0.05
-    assert fit_decision(logits, truth, weights, multi_label=True, tune_thresholds=False).thresholds == [0.5, 0.5]
+    assert plain_decision(weights, multi_label=True).thresholds == [0.5, 0.5]

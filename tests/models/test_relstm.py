@@ -5,7 +5,6 @@ from mrdf.data.text import sentences_of
 from mrdf.data.vocabulary import END, PAD, SPECIAL, UNKNOWN, build_vocabulary
 from mrdf.models.relstm import ReLSTM
 from mrdf.training.inference import write_drafts
-from mrdf.training.losses import report_losses
 from tests.models import literal
 
 NO_LABELS = torch.zeros(0)
@@ -33,7 +32,7 @@ def test_agrees_with_equations_12_to_16():
             given = decoder.embedding.weight[word]
     # The second case has no report, and must add nothing.
     words = torch.tensor([[report[0], [*report[1], PAD, PAD]], [[PAD] * 4] * 2])
-    found = report_losses(decoder, torch.stack([visual, -visual]), NO_LABELS, words)
+    found = decoder.losses(torch.stack([visual, -visual]), NO_LABELS, words)
     torch.testing.assert_close(torch.stack(found), torch.stack([stop_loss, word_loss]).float())
 
 
@@ -49,7 +48,7 @@ def test_memorises_a_few_reports_and_stops_by_itself():
     optimizer = torch.optim.Adam(decoder.parameters(), 0.01)
     for _ in range(200):
         optimizer.zero_grad()
-        sum(report_losses(decoder, visual, NO_LABELS, words)).backward()
+        sum(decoder.losses(visual, NO_LABELS, words)).backward()
         optimizer.step()
     assert write_drafts(decoder.eval(), visual, np.zeros((3, 0)), vocabulary, 20) == REPORTS
     assert (decoder.plan(visual, NO_LABELS)[1] > 0).int().argmax(1).tolist() == [2, 0, 1]
