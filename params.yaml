@@ -113,6 +113,8 @@ model:
   decoder_width: 64
   # Also give Re-LSTM the diagnosis, so that drafts follow it. The paper does not.
   guided_decoder: true
+  # Sample this many drafts too, and keep the one that agrees most with the rest. With 0, the likeliest words in turn.
+  draft_samples: 0
   # Use only these, such as [cfp]. With null, all.
   modalities: null
 

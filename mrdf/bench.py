@@ -17,6 +17,7 @@ from mrdf.data.images import prepare
 from mrdf.data.phantom import DISCS, draw_view
 from mrdf.data.sheets import Picture
 from mrdf.data.vocabulary import START
+from mrdf.drafting import Drafter
 from mrdf.models.network import MRDF
 from mrdf.models.relstm import ReLSTM
 from mrdf.params import ImageParams, ModelParams, TrainParams
@@ -96,7 +97,9 @@ def draft_reports(_: Path) -> Pair:
                     logits, *state = decoder.step(topic[None], word, *state)
                     yield int(word := logits.argmax(1))
 
-    return lambda: write_drafts(decoder, visual, np.zeros((CASES, 0)), ["word"] * 755, 20), lambda: list(loop())
+    return lambda: write_drafts(decoder, visual, np.zeros((CASES, 0)), Drafter(["word"] * 755, 20)), lambda: list(
+        loop()
+    )
 
 
 BENCHMARKS = {each.__name__: each for each in (predict_cpu, preprocess, batches, draft_reports)}

@@ -150,6 +150,7 @@ class ModelParams(Section):
     dropout: Share = 0.0
     decoder_width: Count = 256
     guided_decoder: bool = False
+    draft_samples: Annotated[int, Field(ge=0, le=256)] = 0
     modalities: Annotated[list[str], Field(min_length=1)] | None = None
 
     @model_validator(mode="after")

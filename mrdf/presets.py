@@ -1,6 +1,5 @@
 """The recipes that `mrdf init` starts from, as changes to the paper's, which are the defaults in params.py."""
 
-import math
 from typing import Any, Literal
 
 from mrdf.params import merged
@@ -25,6 +24,7 @@ CPU: dict[str, Any] = {
         "dropout": 0.5,
         "decoder_width": 128,
         "guided_decoder": True,
+        "draft_samples": 32,
     },
     "train": {
         "learning_rate": 1e-3,
@@ -65,5 +65,5 @@ def preset_changes(preset: Preset, cases: int, has_reports: bool) -> dict[str, A
     if preset == "paper":
         return PAPER_WITH_REPORTS if has_reports else {}
     # A small set needs more passes to get enough steps.
-    epochs = min(30, max(8, round(400 / math.sqrt(cases))))
+    epochs = min(60, max(6, round(12_000 / cases)))
     return merged(CPU if preset == "cpu" else GPU, {"train": {"epochs": epochs}})

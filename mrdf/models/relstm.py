@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mrdf.data.vocabulary import PAD, START
-from mrdf.drafting import draft_reports
+from mrdf.drafting import Drafter
 from mrdf.models.masking import places
 
 GUIDANCE_SCALE = 4.0
@@ -68,13 +68,13 @@ class ReLSTM(nn.Module):
         stop = F.binary_cross_entropy_with_logits(stop_logits.float(), is_last.float(), reduction="sum")
         return stop, word_loss(self(topics, sentences), sentences)
 
-    def drafts(self, visual: Tensor, labels: Tensor, vocabulary: list[str], max_words: int) -> list[str]:
+    def drafts(self, visual: Tensor, labels: Tensor, drafter: Drafter) -> list[str]:
         def step(*arrays: np.ndarray) -> list[np.ndarray]:
             outputs = self.step(*(torch.from_numpy(array).to(visual.device) for array in arrays))
             return [output.cpu().numpy() for output in outputs]
 
         topics, stop_logits = (output.cpu().numpy() for output in self.plan(visual, labels))
-        return draft_reports(topics, stop_logits, step, vocabulary, max_words)
+        return drafter(topics, stop_logits, step)
 
     def step(self, topics: Tensor, previous: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, ...]:
         """One word of N sentences: -> logits [N, words] and the next hidden and cell states."""

@@ -30,6 +30,7 @@ class Manifest(Record):
     decision: Decision
     vocabulary: list[str]
     max_words: int
+    draft_samples: int
     familiar: dict[str, Familiar]
     files: dict[str, str]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mrdf.data.images import Prepared, prepare
-from mrdf.drafting import draft_reports
+from mrdf.drafting import Drafter
 from mrdf.errors import InputError, did_you_mean
 from mrdf.parallel import ahead
 from mrdf.serving.bundle import TYPICAL_TOKENS, Graphs, read_manifest
@@ -100,8 +100,8 @@ class Predictor:
         result.probabilities = dict(zip(self.classes, probabilities.round(7).tolist(), strict=True))
         if manifest.vocabulary:
             topics, stops = self.graphs.run("sentences", visual, found[None].astype(np.float32))
-            drafts = draft_reports(topics, stops, self.graphs.word_step, manifest.vocabulary, manifest.max_words)
-            result.report = drafts[0]
+            drafter = Drafter(manifest.vocabulary, manifest.max_words, manifest.draft_samples)
+            result.report = drafter(topics, stops, self.graphs.word_step)[0]
         missing, unfamiliar = [], []
         for modality, images in seen.images.items():
             named = list(zip(manifest.view_names(modality), images, strict=True))

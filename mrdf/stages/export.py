@@ -52,6 +52,7 @@ def run(params: Params) -> None:
         "decision": final.decision,
         "vocabulary": final.vocabulary,
         "max_words": final.recipe.reports.max_words,
+        "draft_samples": final.recipe.model.draft_samples,
     }
     files = {path.name: file_digest(path) for path in sorted(folder.iterdir())}
     bundle_id = digest_of(settings, final.recipe.model, file_digest(paths.FINAL_WEIGHTS))

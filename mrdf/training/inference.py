@@ -5,11 +5,12 @@ import time
 import numpy as np
 import torch
 
+from mrdf.drafting import Drafter
 from mrdf.models.baselines.decoders import Decoder
 from mrdf.training.batches import Feed
 from mrdf.training.hardware import Hardware
 
-DRAFTS_AT_ONCE = 256
+DRAFTS_AT_ONCE = 64
 
 
 @torch.inference_mode()
@@ -26,10 +27,8 @@ def encode(
 
 
 @torch.inference_mode()
-def write_drafts(
-    decoder: Decoder, visual: torch.Tensor, diagnoses: np.ndarray, vocabulary: list[str], max_words: int
-) -> list[str]:
+def write_drafts(decoder: Decoder, visual: torch.Tensor, diagnoses: np.ndarray, drafter: Drafter) -> list[str]:
     chunks = zip(
         visual.split(DRAFTS_AT_ONCE), torch.from_numpy(diagnoses).to(visual).split(DRAFTS_AT_ONCE), strict=True
     )
-    return [draft for chunk in chunks for draft in decoder.drafts(*chunk, vocabulary, max_words)]
+    return [draft for chunk in chunks for draft in decoder.drafts(*chunk, drafter)]

@@ -10,6 +10,7 @@ from mrdf.data.dataset import Case, Dataset
 from mrdf.data.splits import Parts
 from mrdf.data.store import ArrayStore
 from mrdf.data.vocabulary import SPECIAL, build_vocabulary
+from mrdf.drafting import Drafter
 from mrdf.errors import InputError
 from mrdf.evaluation.calibration import fit_temperature, fit_thresholds, plain_decision
 from mrdf.evaluation.metrics import Scored, classification_metrics
@@ -106,11 +107,13 @@ def _train_run(
         feed = Feed(parts.scored, schema, store)
         logits, visual, seconds = encode(model, feed, hardware, params.batch_size)
         scored = Scored.of(logits, feed.labels, decision)
+        # The other methods decode as published.
+        drafter = Drafter(vocabulary, recipe.reports.max_words, 0 if recipe.method else recipe.model.draft_samples)
         predictions = Predictions(
             case_ids=[case.id for case in parts.scored],
             probabilities=scored.probabilities.round(7).tolist(),
             predicted=scored.predicted.tolist(),
-            drafts=write_drafts(model.decoder, visual, scored.predicted, vocabulary, recipe.reports.max_words)
+            drafts=write_drafts(model.decoder, visual, scored.predicted, drafter)
             if model.decoder
             else [""] * len(feed),
         )

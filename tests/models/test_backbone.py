@@ -1,3 +1,5 @@
+from argparse import Namespace
+
 import pytest
 import timm
 import torch
@@ -63,4 +65,28 @@ def test_weights_of_another_network_are_never_a_silent_random_start(tmp_path):
     save_file({"other": torch.zeros(1)}, tmp_path / "other.safetensors")
     params = tiny_model(pretrained=str(tmp_path / "other.safetensors"))
     with pytest.raises(InputError, match="keys are unmatched"):
+        load_pretrained([Backbone(params, 32)], params)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda state: state,
+        lambda state: {"model": state | {"decoder_embed.weight": torch.zeros(1)}, "args": Namespace(lr=1), "epoch": 3},
+        lambda state: {"state_dict": {f"module.{key}": value for key, value in state.items()}},
+        lambda state: {"teacher": {f"backbone.{key}": value for key, value in state.items()}},
+    ],
+)
+def test_local_weights_load_bare_or_wrapped(tmp_path, wrap):
+    source = timm.create_model("vit_tiny_patch16_224", img_size=16, **tiny_model().backbone_args)
+    torch.save(wrap(source.state_dict()), tmp_path / "weights.pth")
+    params = tiny_model(pretrained=str(tmp_path / "weights.pth"))
+    load_pretrained([backbone := Backbone(params, 32)], params)
+    assert torch.equal(backbone.vit.blocks[0].attn.qkv.weight, source.blocks[0].attn.qkv.weight)
+
+
+def test_a_file_with_more_than_weights_is_refused(tmp_path):
+    torch.save(torch.nn.Linear(1, 1), tmp_path / "whole.pth")
+    params = tiny_model(pretrained=str(tmp_path / "whole.pth"))
+    with pytest.raises(InputError, match="more than weights"):
         load_pretrained([Backbone(params, 32)], params)

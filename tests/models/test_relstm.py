@@ -3,6 +3,7 @@ import torch
 
 from mrdf.data.text import sentences_of
 from mrdf.data.vocabulary import END, PAD, SPECIAL, UNKNOWN, build_vocabulary
+from mrdf.drafting import Drafter, most_agreed
 from mrdf.models.relstm import ReLSTM
 from mrdf.training.inference import write_drafts
 from tests.models import literal
@@ -50,13 +51,31 @@ def test_memorises_a_few_reports_and_stops_by_itself():
         optimizer.zero_grad()
         sum(decoder.losses(visual, NO_LABELS, words)).backward()
         optimizer.step()
-    assert write_drafts(decoder.eval(), visual, np.zeros((3, 0)), vocabulary, 20) == REPORTS
+    assert write_drafts(decoder.eval(), visual, np.zeros((3, 0)), Drafter(vocabulary, 20)) == REPORTS
     assert (decoder.plan(visual, NO_LABELS)[1] > 0).int().argmax(1).tolist() == [2, 0, 1]
-    assert [write_drafts(decoder, own[None], np.zeros((1, 0)), vocabulary, 20)[0] for own in visual] == REPORTS
+    assert [write_drafts(decoder, own[None], np.zeros((1, 0)), Drafter(vocabulary, 20))[0] for own in visual] == REPORTS
 
 
 def test_a_draft_never_shows_the_unknown_word_and_ends_at_the_limits():
     decoder = ReLSTM(4, 8, 5, max_sentences=3, dropout=0).eval()
     decoder.next_word.bias.data[[UNKNOWN, 4]] = torch.tensor([99.0, 50.0])
     decoder.stop.bias.data[:] = -np.inf
-    assert write_drafts(decoder, torch.zeros(1, 4), np.zeros((1, 0)), [*SPECIAL, "word"], 3) == ["word word word"]
+    assert write_drafts(decoder, torch.zeros(1, 4), np.zeros((1, 0)), Drafter([*SPECIAL, "word"], 3)) == [
+        "word word word"
+    ]
+
+
+def test_the_draft_that_agrees_most_with_the_rest_is_kept():
+    assert most_agreed([(9, 9, 9, 9), (4, 5, 6), (4, 5, 6, 7), (5, 6, 7)]) == (4, 5, 6, 7)
+    assert most_agreed([(4, 5), (6, 7), (6, 7)]) == (6, 7)
+
+
+def test_sampled_drafts_differ_from_greedy_ones_and_do_not_depend_on_the_batch():
+    torch.manual_seed(0)
+    decoder, visual, vocabulary = ReLSTM(4, 8, 9, 3, 0).eval(), torch.randn(5, 4), [*SPECIAL, *"abcde"]
+
+    def drafts(cases, samples):
+        return write_drafts(decoder, cases, np.zeros((len(cases), 0)), Drafter(vocabulary, 6, samples))
+
+    assert drafts(visual, 8) == [drafts(own[None], 8)[0] for own in visual] != drafts(visual, 0)
+    assert "<" not in "".join(drafts(visual, 8))

@@ -8,13 +8,17 @@ from safetensors.torch import save_file
 
 from mrdf.data.splits import Parts
 from mrdf.data.store import ArrayStore
+from mrdf.data.vocabulary import SPECIAL
 from mrdf.errors import InputError
+from mrdf.models.network import MRDF
 from mrdf.params import Recipe, ReportParams, TrainParams
-from mrdf.training.augment import augmented
+from mrdf.schema import Schema
+from mrdf.training.augment import _resampled, augmented, with_modalities_dropped
 from mrdf.training.batches import Feed
 from mrdf.training.checkpoints import Checkpoint
 from mrdf.training.hardware import choose_hardware
 from mrdf.training.inference import encode
+from mrdf.training.losses import JointLoss
 from mrdf.training.optimizer import learning_rate
 from mrdf.training.run import train_run
 from tests.helpers import case, dataset_of, tiny_model
@@ -107,6 +111,7 @@ def test_frozen_blocks_run_once_and_stored_tokens_stand_for_the_images(train, tm
     source = timm.create_model("vit_tiny_patch16_224", img_size=16, **tiny_model().backbone_args)
     save_file(source.state_dict(), tmp_path / "vit.safetensors")
     params = tiny_model(pretrained=str(tmp_path / "vit.safetensors"), depth=2, frozen_blocks=frozen, fusion_width=8)
+    params.probe = True
     model, run = train(model=params, augment=[])
     blocks = zip(model.streams[0].backbone.vit.blocks, source.blocks, strict=False)
     assert [same_weights(*pair) for pair in blocks] == [True, frozen == 2]
@@ -133,6 +138,46 @@ def test_the_plateau_schedule_is_pytorchs():
 def test_flips_are_exact_and_each_happens_half_the_time():
     torch.manual_seed(0)
     image = torch.randint(0, 256, (8, 8, 3), dtype=torch.uint8)
-    views = augmented(image.expand(200, 2, 8, 8, 3), ["flip"]).round().flatten(0, 1)
-    counts = [sum(torch.equal(view, image.flip(axes).float()) for view in views) for axes in ([], [0], [1], [0, 1])]
+    views = augmented(image.expand(200, 2, 8, 8, 3), ["flip"]).flatten(0, 1)
+    counts = [sum(torch.equal(view, image.flip(axes)) for view in views) for axes in ([], [0], [1], [0, 1])]
     assert sum(counts) == 400 and min(counts) > 70
+
+
+def test_turned_views_are_those_of_pytorchs_own_resampling():
+    torch.manual_seed(0)
+    images, transforms = torch.randint(0, 256, (3, 8, 8, 3), dtype=torch.uint8), torch.randn(3, 2, 3) / 2
+    grid = torch.nn.functional.affine_grid(transforms, (3, 3, 8, 8), align_corners=False)
+    expected = torch.nn.functional.grid_sample(images.permute(0, 3, 1, 2).float(), grid, align_corners=False)
+    assert (_resampled(images, transforms) - expected.permute(0, 2, 3, 1)).abs().max() < 0.51
+
+
+def test_modality_dropout_never_takes_a_cases_only_modality():
+    torch.manual_seed(0)
+    present = [torch.ones(2000, 1, dtype=torch.bool), (torch.arange(2000) < 1000)[:, None].repeat(1, 2)]
+    cfp, ffa = (mask.any(1) for mask in with_modalities_dropped(present, 0.4))
+    assert (cfp | ffa).all() and cfp[1000:].all()
+    assert [(~own[:1000]).float().mean().item() for own in (cfp, ffa)] == pytest.approx([0.2, 0.2], abs=0.04)
+
+
+def test_a_step_never_reads_a_value_from_the_device(train):
+    """PyTorch's meta device has shapes and no values, so whatever would wait for a GPU fails on it."""
+    cases = copy.deepcopy(train.parts.fit[:8])
+    for n, own in enumerate(cases):
+        own.images["ffa"] = [own.id, own.id if n % 2 else None]
+    schema, params = Schema(views={"cfp": 1, "ffa": 2}, classes=["a", "b"]), TrainParams(clip_norm=1, device="cpu")
+    feed, device = Feed(cases, schema, train.store, [*SPECIAL, "eye"], 2), torch.device("meta")
+    expected = feed.batch(np.arange(8), torch.device("cpu"))
+    feed.move_to(torch.device("cpu"))
+    assert torch.equal(feed.batch(np.arange(8), torch.device("cpu")).views[0], expected.views[0])
+    feed.resident = None
+    feed.move_to(device)
+    loss = JointLoss(MRDF(tiny_model(), schema, 16, 5, 2), params.loss_weights, np.ones(2), False).to(device)
+    batch = feed.batch(np.arange(8), device)
+    batch.views = [augmented(views, params.augment) for views in batch.views]
+    loss(batch)[0].backward()
+    assert all(weight.grad.is_meta for weight in loss.parameters())
+
+
+def test_running_out_of_memory_names_the_settings(train):
+    with pytest.raises(InputError, match=r"Out of memory.*train\.batch_size"):
+        train(model=tiny_model(decoder_width=10**7))

@@ -7,13 +7,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mrdf.data.vocabulary import END, PAD, START, UNKNOWN, as_text
+from mrdf.drafting import Drafter
 from mrdf.models.baselines.encoders import Kit
 from mrdf.models.masking import MASKED
 from mrdf.models.relstm import ReLSTM, word_loss
 
 
 class Decoder(Protocol):
-    def drafts(self, visual: Tensor, labels: Tensor, vocabulary: list[str], max_words: int) -> list[str]: ...
+    def drafts(self, visual: Tensor, labels: Tensor, drafter: Drafter) -> list[str]: ...
 
 
 class Hierarchical(ReLSTM):
@@ -114,9 +115,9 @@ class Flat(nn.Module):
         penalty = ((1 - (attention * written[:, :, None]).sum(1)).square().mean(1) * written[:, 0]).sum()
         return penalty * (self.image == "attended"), word_loss(self.next_word(states), given)
 
-    def drafts(self, visual: Tensor, labels: Tensor, vocabulary: list[str], max_words: int) -> list[str]:
+    def drafts(self, visual: Tensor, labels: Tensor, drafter: Drafter) -> list[str]:
         reports = self.unroll(visual)[0].tolist()
-        return [as_text([vocabulary[word] for word in own if word not in (PAD, END)]) for own in reports]
+        return [as_text([drafter.vocabulary[word] for word in own if word not in (PAD, END)]) for own in reports]
 
 
 class TieNet(Flat):

@@ -110,7 +110,9 @@ class Kit:
         if name.startswith(("vit", "swin")):
             options["img_size"] = self.method.size
         if self.reduced and name.startswith("vgg"):
-            return VGG([8, "M", 16, "M", 16, "M"], 0, channels, mlp_ratio=2.0, norm_layer=None)
+            small: Any = VGG([8, "M", 16, "M", 16, "M"], 0, channels)
+            small.pre_logits = nn.Identity()
+            return small
         if self.reduced:
             options |= next((own for start, own in REDUCED.items() if name.startswith(start)), {})
         pretrained = bool(self.recipe.model.pretrained) and not self.reduced
