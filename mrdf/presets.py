@@ -64,6 +64,6 @@ PAPER_WITH_REPORTS = {"train": {"epochs": 50, "batch_size": 8}}
 def preset_changes(preset: Preset, cases: int, has_reports: bool) -> dict[str, Any]:
     if preset == "paper":
         return PAPER_WITH_REPORTS if has_reports else {}
-    # A small set needs more passes to get enough steps.
-    epochs = min(60, max(6, round(12_000 / cases)))
+    # A small set needs more passes to get enough steps, and the decoder more than the classifier.
+    epochs = min(60, max(6, round((12_000 if has_reports else 6_000) / cases)))
     return merged(CPU if preset == "cpu" else GPU, {"train": {"epochs": epochs}})

@@ -26,7 +26,7 @@ def model_card(
     final: Run,
     evaluation: Evaluation,
     holdout: Holdout,
-    onnx_difference: float,
+    form: str,
 ) -> str:
     scored = {"Cross-validation, pooled": evaluation.variants[evaluation.best].pooled}
     if holdout.figures:
@@ -53,7 +53,7 @@ def model_card(
             "",
             f"MRDF on {_plain(final.recipe.model.backbone)}, {final.parameters / 1e6:.2f}M parameters, "
             f"variant {_plain(final.variant)}, bundle {manifest.id[:12]}.",
-            f"Its ONNX graphs agreed with PyTorch to {onnx_difference:.1e} in every probability checked.",
+            form,
             "",
             "## Data",
             "",

@@ -10,7 +10,7 @@ from mrdf.data.images import Prepared, prepare
 from mrdf.drafting import Drafter
 from mrdf.errors import InputError, did_you_mean
 from mrdf.parallel import ahead
-from mrdf.serving.bundle import TYPICAL_TOKENS, Graphs, read_manifest
+from mrdf.serving.bundle import TYPICAL_TOKENS, read_manifest, served_graphs
 from mrdf.serving.explain import Explanation, Occlusion, ViewEvidence
 from mrdf.serving.inputs import Files, NewCase, case_from_files, cases_from_sheet
 from mrdf.serving.results import Prediction
@@ -37,7 +37,7 @@ class Predictor:
         self.version = f"{self.manifest.name}/{version or self.manifest.id[:12]}"
         self.classes = self.manifest.layout.classes
         self.min_confidence = min_confidence
-        self.graphs = Graphs(self.folder)
+        self.graphs = served_graphs(self.folder)
         self.typical = np.load(self.folder / TYPICAL_TOKENS)
 
     def predict(self, images: Files, case_id: str = "") -> Prediction:

@@ -16,11 +16,12 @@ from mrdf.evaluation.summary import Evaluation, Holdout, Judge, Outcome
 from mrdf.files import digest_of, file_digest, read_json, write_text
 from mrdf.models.network import MRDF
 from mrdf.params import Params
-from mrdf.serving.bundle import MANIFEST, MODEL_CARD, TYPICAL_TOKENS, Graphs, Manifest
+from mrdf.serving.bundle import MANIFEST, MODEL_CARD, SELF_TEST, TYPICAL_TOKENS, Graphs, Manifest
 from mrdf.serving.novelty import Familiar, describe
 from mrdf.stages.preprocess import load_images
 from mrdf.terminal import say
 from mrdf.training.batches import Feed
+from mrdf.training.fast_form import add_int8
 from mrdf.training.onnx_export import export_graphs, verify_graphs
 from mrdf.training.records import Run
 
@@ -38,9 +39,12 @@ def run(params: Params) -> None:
     export_graphs(model, final.images.size, list(final.layout.views.values()), folder)
     validation = Feed(parts.validation, final.layout, store, final.vocabulary, final.max_sentences)
     difference = verify_graphs(model, Graphs(folder), validation, final.decision)
-    say(f"The ONNX model agrees with PyTorch to {difference:.1e} in every probability checked")
+    fit = Feed(parts.fit, final.layout, store)
+    form = f"The ONNX model agrees with PyTorch to {difference:.1e} in every probability checked. "
+    form += add_int8(folder, fit, validation, final.decision)
+    say(form)
 
-    familiar, typical = _usual_images(model, Feed(parts.fit, final.layout, store), list(final.layout.views))
+    familiar, typical = _usual_images(model, fit, list(final.layout.views))
     np.save(folder / TYPICAL_TOKENS, typical)
     settings = {
         "name": params.registered_name,
@@ -54,8 +58,8 @@ def run(params: Params) -> None:
         "max_words": final.recipe.reports.max_words,
         "draft_samples": final.recipe.model.draft_samples,
     }
-    files = {path.name: file_digest(path) for path in sorted(folder.iterdir())}
-    bundle_id = digest_of(settings, final.recipe.model, file_digest(paths.FINAL_WEIGHTS))
+    files = {own.relative_to(folder).as_posix(): file_digest(own) for own in sorted(folder.rglob("*.*"))}
+    bundle_id = digest_of(settings, final.recipe.model, file_digest(paths.FINAL_WEIGHTS), files.get(SELF_TEST))
     manifest = Manifest.model_validate({"id": bundle_id, "familiar": familiar, "files": files, **settings})
 
     with ReportScorer() as scorer:
@@ -63,7 +67,7 @@ def run(params: Params) -> None:
         holdout = Holdout(figures=judge.figures(Outcome.of([final.scored], dataset)) if parts.scored else None)
     holdout.save(paths.HOLDOUT)
     summary, evaluation = Summary.load(paths.DATA_SUMMARY), Evaluation.load(paths.EVALUATION)
-    write_text(folder / MODEL_CARD, model_card(manifest, summary, final, evaluation, holdout, difference))
+    write_text(folder / MODEL_CARD, model_card(manifest, summary, final, evaluation, holdout, form))
     manifest.save(folder / MANIFEST)
     paths.FINAL_CHECKPOINT.unlink(missing_ok=True)
 

@@ -93,7 +93,7 @@ def _probabilities(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     logits, visual = model(batch.views, batch.present)
     present = [mask.numpy() for mask in batch.present]
-    tokens = [graphs.encode(number, views.numpy(), present[number]) for number, views in enumerate(batch.views)]
+    tokens = graphs.encode_all([views.numpy() for views in batch.views], present)
     onnx_logits, onnx_visual = graphs.fuse(tokens, present)
     pairs = [(decision.probabilities(logits.numpy()), decision.probabilities(onnx_logits))]
     if model.decoder is None:

@@ -1,0 +1,89 @@
+"""An ONNX graph with its large matrix products in int8.
+
+A pretrained ViT has a few channels hundreds of times larger than the rest, which one scale would round to nothing.
+So half of each channel's size is moved into the weights first, as in SmoothQuant. The scales are fixed beforehand,
+and so no result depends on its batch.
+"""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from mrdf.serving.bundle import open_session, run_session
+
+LEAST_WEIGHTS = 100_000
+# Beyond the calibration images' range, so that an unusual lesion is not clipped.
+HEADROOM = 1.25
+
+Range = tuple[np.ndarray, np.ndarray]
+
+
+def quantise(source: Path, target: Path, examples: Iterable[Sequence[np.ndarray]], spared: int = 0) -> None:
+    """The first `spared` products stay exact."""
+    model = onnx.load(source)
+    graph = model.graph
+    weights = {own.name: own for own in graph.initializer}
+    products = [
+        node
+        for node in graph.node
+        if node.op_type == "MatMul"
+        and node.input[1] in weights
+        and np.prod(weights[node.input[1]].dims) >= LEAST_WEIGHTS
+    ][spared:]
+    ranges = _ranges(model, list(dict.fromkeys(node.input[0] for node in products)), examples)
+    nodes = []
+    for node in graph.node:
+        if node in products:
+            weight = numpy_helper.to_array(weights[node.input[1]])
+            nodes += _in_int8(graph, node, weight, ranges[node.input[0]])
+        else:
+            nodes.append(node)
+    used = {name for node in nodes for name in node.input}
+    kept = [own for own in graph.initializer if own.name in used]
+    rebuilt = helper.make_graph(nodes, graph.name, graph.input, graph.output, kept, value_info=graph.value_info)
+    opsets = [*model.opset_import, helper.make_opsetid("com.microsoft", 1)]
+    onnx.save(helper.make_model(rebuilt, opset_imports=opsets, ir_version=model.ir_version), target)
+
+
+def _ranges(model: onnx.ModelProto, names: list[str], examples: Iterable[Sequence[np.ndarray]]) -> dict[str, Range]:
+    """Each channel's least and greatest value."""
+    outputs = len(model.graph.output)
+    model.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in names)
+    session = open_session(model.SerializeToString())
+    del model.graph.output[outputs:]
+    ranges: dict[str, Range] = dict.fromkeys(names, (np.zeros(1, np.float32),) * 2)  # type: ignore[arg-type]
+    for inputs in examples:
+        for name, values in zip(names, run_session(session, inputs)[outputs:], strict=True):
+            rows, (low, high) = values.reshape(-1, values.shape[-1]), ranges[name]
+            ranges[name] = np.minimum(low, rows.min(0)), np.maximum(high, rows.max(0))
+    return ranges
+
+
+def _in_int8(graph: onnx.GraphProto, node: onnx.NodeProto, weight: np.ndarray, seen: Range) -> list[onnx.NodeProto]:
+    (low, high), name = seen, node.output[0]
+
+    def constant(role: str, value: np.ndarray) -> str:
+        graph.initializer.append(numpy_helper.from_array(np.asarray(value), f"{name}.{role}"))
+        return f"{name}.{role}"
+
+    size, reach = np.maximum(-low, high), np.abs(weight).max(1)
+    smoothing = np.sqrt(size.clip(min=np.median(size) + 1e-6) / reach.clip(min=np.median(reach) + 1e-6))
+    bottom, top = HEADROOM * (low / smoothing).min(), HEADROOM * (high / smoothing).max()
+    step = np.float32(max(top - bottom, 1e-6) / 255)
+    weight = weight * smoothing[:, None]
+    steps = np.abs(weight).max(0).clip(min=1e-12) / 127
+    zero = constant("zero", np.round(-bottom / step).astype(np.uint8))
+    whole = constant("weight", np.round(weight / steps).astype(np.int8))
+    return [
+        helper.make_node("Mul", [node.input[0], constant("smoothing", 1 / smoothing)], [f"{name}.smooth"]),
+        helper.make_node("QuantizeLinear", [f"{name}.smooth", constant("step", step), zero], [f"{name}.bytes"]),
+        helper.make_node(
+            "MatMulIntegerToFloat",
+            [f"{name}.bytes", whole, f"{name}.step", constant("steps", steps), zero],
+            [name],
+            domain="com.microsoft",
+        ),
+    ]
