@@ -1,5 +1,7 @@
 """The cross-modal fundus fusion transformer (paper 3.3, equations 8 and 9)."""
 
+from typing import Any
+
 import torch
 from timm.layers import Mlp
 from torch import Tensor, nn
@@ -9,6 +11,16 @@ from mrdf.models.masking import key_bias
 from mrdf.params import ModelParams
 
 
+class Depthwise(nn.Conv2d):
+    def __init__(self, width: int, kernel: int | tuple[int, int], **options: Any) -> None:
+        super().__init__(width, width, kernel, groups=width, **options)
+
+    def forward(self, grid: Tensor) -> Tensor:
+        # A CPU's backward pass is far slower in bfloat16.
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(grid.to(self.weight.dtype))
+
+
 class MSWMBranch(nn.Module):
     """Depthwise 2x2 convolutions of stride 2 that together span `rate` tokens; at rate 1, a 1x1."""
 
@@ -16,7 +28,7 @@ class MSWMBranch(nn.Module):
         super().__init__()
         self.kernel = min(rate, 2)
         steps = max(1, rate.bit_length() - 1)
-        convs = [nn.Conv2d(width, width, self.kernel, self.kernel, groups=width) for _ in range(steps)]
+        convs = [Depthwise(width, self.kernel, stride=self.kernel) for _ in range(steps)]
         for conv in convs:
             # Starting as an average keeps the signal's scale through three convolutions.
             nn.init.constant_(conv.weight, 1 / self.kernel**2)
@@ -43,8 +55,8 @@ class KeysAndValues(nn.Module):
         self.lrcl = None
         if lrcl:
             self.lrcl = nn.Sequential(
-                nn.Conv2d(half, half, (1, 3), padding=(0, 1), groups=half),
-                nn.Conv2d(half, half, (3, 1), padding=(1, 0), groups=half),
+                Depthwise(half, (1, 3), padding=(0, 1)),
+                Depthwise(half, (3, 1), padding=(1, 0)),
             )
 
     def forward(self, grid: Tensor) -> tuple[Tensor, Tensor]:

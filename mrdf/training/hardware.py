@@ -2,12 +2,14 @@
 
 import os
 import shutil
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
 from timm.models.vision_transformer import Block
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mrdf.errors import InputError
 from mrdf.models.cfft import MMCAM
@@ -20,8 +22,16 @@ class Hardware:
     device: torch.device
     dtype: torch.dtype
 
-    def autocast(self) -> AbstractContextManager[object]:
-        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
+        mixed = self.dtype != torch.float32
+        # On a CPU, fused attention's backward pass in bfloat16 is several times slower than plain products.
+        unfused = mixed and self.device.type == "cpu" and torch.is_grad_enabled()
+        with (
+            torch.autocast(self.device.type, self.dtype, enabled=mixed),
+            sdpa_kernel(SDPBackend.MATH) if unfused else nullcontext(),
+        ):
+            yield
 
     def compile_blocks(self, model: nn.Module) -> None:
         """Block by block, since copies of a block compile once. On a CPU it costs more time than it saves."""
@@ -60,6 +70,7 @@ def choose_hardware(params: TrainParams, rank: int = 0) -> Hardware:
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         fastest = torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
     else:
+        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)
         # Emulated bfloat16 is slower than float32.
         fastest = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
     return Hardware(device, fastest if params.precision == "auto" else torch.float32)

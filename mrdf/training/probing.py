@@ -14,8 +14,8 @@ from mrdf.training.hardware import Hardware
 MOST_CASES = 10_000
 # Beside a kernel whose diagonal averages 1.
 RIDGE = 1.0
-# A few validation cases must not move the probes' share far from this.
-USUAL_SHARE, PULL = 0.75, 20.0
+# The classifier overfits a small set, so it gets a say only as far as the validation cases clearly ask for it.
+PULL_TOWARDS_PROBES = 20.0
 
 
 @torch.no_grad()
@@ -43,7 +43,8 @@ def fit_probes(model: MRDF, feed: Feed, class_weights: np.ndarray, multi_label: 
 
 def choose_share(classifier: np.ndarray, probes: np.ndarray, truth: np.ndarray, decision: Decision) -> float:
     def loss(share: float) -> float:
-        return decision.surprise(classifier + share * (probes - classifier), truth) + PULL * (share - USUAL_SHARE) ** 2
+        surprise = decision.surprise(classifier + share * (probes - classifier), truth)
+        return surprise + PULL_TOWARDS_PROBES * (1 - share) ** 2
 
     return float(min(np.linspace(0, 1, 21), key=loss))
 

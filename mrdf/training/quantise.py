@@ -54,7 +54,7 @@ def _ranges(model: onnx.ModelProto, names: list[str], examples: Iterable[Sequenc
     model.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in names)
     session = open_session(model.SerializeToString())
     del model.graph.output[outputs:]
-    ranges: dict[str, Range] = dict.fromkeys(names, (np.zeros(1, np.float32),) * 2)  # type: ignore[arg-type]
+    ranges: dict[str, Range] = dict.fromkeys(names, (np.zeros(1, np.float32),) * 2)
     for inputs in examples:
         for name, values in zip(names, run_session(session, inputs)[outputs:], strict=True):
             rows, (low, high) = values.reshape(-1, values.shape[-1]), ranges[name]
@@ -65,7 +65,7 @@ def _ranges(model: onnx.ModelProto, names: list[str], examples: Iterable[Sequenc
 def _in_int8(graph: onnx.GraphProto, node: onnx.NodeProto, weight: np.ndarray, seen: Range) -> list[onnx.NodeProto]:
     (low, high), name = seen, node.output[0]
 
-    def constant(role: str, value: np.ndarray) -> str:
+    def constant(role: str, value: np.ndarray | np.generic) -> str:
         graph.initializer.append(numpy_helper.from_array(np.asarray(value), f"{name}.{role}"))
         return f"{name}.{role}"
 
