@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: install demo test drills lint
+.PHONY: install demo test drills gpu lint
 
 install: .venv/.installed
 
@@ -19,6 +19,9 @@ test: install
 # Linux only: namespaces give them a network of loopback alone, and a disk to fill.
 drills: install
 	unshare --map-root-user --net --mount .venv/bin/pytest tests/drills/test_*.py
+
+gpu: install
+	.venv/bin/mrdf bench --gpu
 
 lint: install
 	.venv/bin/ruff check .

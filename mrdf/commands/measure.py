@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from mrdf.commands.workspace import AsJson
 from mrdf.errors import InputError, did_you_mean
@@ -41,15 +41,33 @@ def score(references: Path, hypotheses: Path, as_json: AsJson = False) -> None:
 
 
 def bench(
-    names: Annotated[list[str] | None, Argument(help="predict_cpu, preprocess, batches or draft_reports.")] = None,
-    repeats: Annotated[int, Option(min=1)] = 7,
+    names: Annotated[
+        list[str] | None, Argument(help="predict_cpu, train_cpu, preprocess, batches or draft_reports.")
+    ] = None,
+    gpu: Annotated[bool, Option("--gpu", help="Check CUDA training against the CPU, and time the GPU.")] = False,
+    repeats: Annotated[int, Option(min=1)] = 5,
     as_json: AsJson = False,
 ) -> None:
-    """Time the main paths beside plain PyTorch and Pillow."""
-    from mrdf.bench import BENCHMARKS, measure
+    """Time the main paths beside plain PyTorch, ONNX Runtime and Pillow. A failed GPU check exits 1."""
+    from tempfile import TemporaryDirectory
 
-    for name in set(names or ()) - BENCHMARKS.keys():
-        raise InputError(f"There is no benchmark {name!r}. {did_you_mean(name, BENCHMARKS)}")
-    results = {name: measure(name, repeats) for name in names or BENCHMARKS}
-    line = "{0:14} {seconds:8.3f} s   plain {plain_seconds:8.3f} s   {speedup:5.1f}x"
-    print(json.dumps(results) if as_json else "\n".join(line.format(name, **own) for name, own in results.items()))
+    import torch
+
+    from mrdf.bench.gpu_checks import LIMITS, check_gpu
+    from mrdf.bench.setting import Setting
+    from mrdf.bench.timing import ON_CPU, ON_GPU, described, measure
+
+    known = ON_GPU if gpu else ON_CPU
+    for name in set(names or ()) - known.keys():
+        raise InputError(f"There is no benchmark {name!r}. {did_you_mean(name, known)}")
+    if gpu and not torch.cuda.is_available():
+        raise InputError("--gpu needs a GPU, and PyTorch sees none.")
+    with TemporaryDirectory() as folder:
+        setting = Setting(Path(folder), "cuda" if gpu else "cpu")
+        checks = check_gpu(setting) if gpu else {}
+        results = {name: measure(known[name](setting), repeats) for name in names or known}
+    lines = [f"{name}: {value:.3g}, of at most {LIMITS[name]}" for name, value in checks.items()]
+    lines += [described(name, own) for name, own in results.items()]
+    print(json.dumps(results | ({"gpu_checks": checks} if gpu else {})) if as_json else "\n".join(lines))
+    if not all(value <= LIMITS[name] for name, value in checks.items()):
+        raise Exit(1)

@@ -84,4 +84,7 @@ class ReLSTM(nn.Module):
 
     def _inputs(self, topics: Tensor, previous: Tensor) -> Tensor:
         """The topic is a sentence's first input; after that, the word before."""
+        if self.guided:
+            # Given once, it is forgotten by the end of an opening such as "Left eye:".
+            return topics[:, None] + self.embedding(previous)
         return torch.where((previous == START)[:, :, None], topics[:, None], self.embedding(previous))

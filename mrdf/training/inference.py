@@ -20,8 +20,10 @@ def encode(
     """The logits, the visual vectors and the seconds that they took."""
     model.eval()
     started = time.perf_counter()
+    # Without gradients a GPU has room for more, and needs more to be busy.
+    size = batch_size * (4 if hardware.device.type == "cuda" else 1)
     with hardware.autocast():
-        outputs = [model(batch.views, batch.present) for batch in feed.batches(batch_size, hardware.device)]
+        outputs = [model(batch.views, batch.present) for batch in feed.batches(size, hardware.device)]
     logits, visual = (torch.cat(part).float() for part in zip(*outputs, strict=True))
     return logits.cpu().numpy(), visual, time.perf_counter() - started
 

@@ -34,13 +34,16 @@ def quantise(source: Path, target: Path, examples: Iterable[Sequence[np.ndarray]
         and np.prod(weights[node.input[1]].dims) >= LEAST_WEIGHTS
     ][spared:]
     ranges = _ranges(model, list(dict.fromkeys(node.input[0] for node in products)), examples)
-    nodes = []
-    for node in graph.node:
-        if node in products:
-            weight = numpy_helper.to_array(weights[node.input[1]])
-            nodes += _in_int8(graph, node, weight, ranges[node.input[0]])
-        else:
-            nodes.append(node)
+    # A product takes in the addition of its bias, which saves a pass.
+    additions = {own.input[0]: own for own in graph.node if own.op_type == "Add" and own.input[1] in weights}
+    replaced: dict[str, list[onnx.NodeProto]] = {}
+    for node in products:
+        weight, addition = numpy_helper.to_array(weights[node.input[1]]), additions.get(node.output[0])
+        own = replaced[node.output[0]] = _in_int8(graph, node, weight, ranges[node.input[0]])
+        if addition and len(weights[addition.input[1]].dims) == 1:
+            own[-1].input.extend(["", addition.input[1]])
+            own[-1].output[0], replaced[addition.output[0]] = addition.output[0], []
+    nodes = [new for node in graph.node for new in replaced.get(node.output[0], [node])]
     used = {name for node in nodes for name in node.input}
     kept = [own for own in graph.initializer if own.name in used]
     rebuilt = helper.make_graph(nodes, graph.name, graph.input, graph.output, kept, value_info=graph.value_info)
