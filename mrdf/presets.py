@@ -32,6 +32,7 @@ CPU: dict[str, Any] = {
         "weight_decay": 0.05,
         "schedule": "cosine",
         "clip_norm": 2.0,
+        "keep_epoch": "last",
         "class_balance": 0.5,
         "loss_weights": {"stop": 0.3, "word": 0.3},
         "augment": [],
@@ -65,6 +66,4 @@ def preset_changes(preset: Preset, cases: int, has_reports: bool) -> dict[str, A
         return PAPER_WITH_REPORTS if has_reports else {}
     # A small set needs more passes to get enough steps, and the decoder more than the classifier.
     epochs = min(60, max(10, round((12_000 if has_reports else 6_000) / cases)))
-    # Drafts go on improving after the validation loss has turned.
-    train = {"epochs": epochs, "keep_epoch": "last" if has_reports else "best"}
-    return merged(CPU if preset == "cpu" else GPU, {"train": train})
+    return merged(CPU if preset == "cpu" else GPU, {"train": {"epochs": epochs}})

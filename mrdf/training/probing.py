@@ -5,7 +5,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from mrdf.data.splits import linked_groups
-from mrdf.decision import Decision
+from mrdf.evaluation.calibration import plain_decision
 from mrdf.models.network import MRDF, Stream
 from mrdf.training.batches import Feed
 from mrdf.training.hardware import Hardware
@@ -14,8 +14,9 @@ from mrdf.training.hardware import Hardware
 MOST_CASES = 10_000
 # Beside a kernel whose diagonal averages 1.
 RIDGE = 1.0
-# The classifier overfits a small set, so it gets a say only as far as the validation cases clearly ask for it.
-PULL_TOWARDS_PROBES = 20.0
+# The classifier overfits a small set, and the best of many shares always looks a little better than none.
+# So it must gain this much in validation log-likelihood to get any say.
+HURDLE = 3.0
 
 
 @torch.no_grad()
@@ -41,10 +42,16 @@ def fit_probes(model: MRDF, feed: Feed, class_weights: np.ndarray, multi_label: 
     return model.blend.logits(*(torch.from_numpy(own).to(hardware.device) for own in (scores, usable))).cpu().numpy()
 
 
-def choose_share(classifier: np.ndarray, probes: np.ndarray, truth: np.ndarray, decision: Decision) -> float:
+def choose_share(
+    classifier: np.ndarray, probes: np.ndarray, truth: np.ndarray, class_weights: np.ndarray, multi_label: bool
+) -> float:
+    # Judged without the lean towards rare classes, or a share that undid it would look like a gain.
+    decision = plain_decision(class_weights, multi_label)
+    decision.offsets = np.log(class_weights).tolist()
+
     def loss(share: float) -> float:
         surprise = decision.surprise(classifier + share * (probes - classifier), truth)
-        return surprise + PULL_TOWARDS_PROBES * (1 - share) ** 2
+        return surprise + HURDLE * (share < 1)
 
     return float(min(np.linspace(0, 1, 21), key=loss))
 

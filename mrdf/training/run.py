@@ -33,7 +33,7 @@ from mrdf.training.records import Predictions, Run, Timing
 from mrdf.training.team import Team, assembled
 
 STANDARDISING_IMAGES = 512
-TIMED_CASES = 16
+TIMED_CASES = 8
 # Of a GPU's memory. The paper's recipe needs the rest of its 24 GB.
 RESIDENT_SHARE = 0.25
 
@@ -95,7 +95,8 @@ def _train_run(
         everyone = Feed([*parts.validation, *parts.fit], schema, store)
         unseen = fit_probes(model, everyone, weights, schema.multi_label, hardware), everyone.labels
         probes = unseen[0][: len(validation)]
-        model.blend.share.fill_(share := choose_share(validation_logits, probes, validation.labels, decision))
+        share = choose_share(validation_logits, probes, validation.labels, weights, schema.multi_label)
+        model.blend.share.fill_(share)
         validation_logits += share * (probes - validation_logits)
         say(f"The probes get {share:.0%} of the say")
     decision.temperature = fit_temperature(decision, validation_logits, validation.labels)

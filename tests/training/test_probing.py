@@ -6,7 +6,7 @@ import torch
 from sklearn.linear_model import Ridge
 
 from mrdf.models.probe import Blend, Probe, statistics
-from mrdf.training.probing import RIDGE, _fit_ridge
+from mrdf.training.probing import RIDGE, _fit_ridge, choose_share
 
 
 def test_the_scores_are_those_of_a_ridge_fitted_without_the_patient():
@@ -39,3 +39,10 @@ def test_a_modality_that_comes_alone_gets_its_own_map():
     blend.share.fill_(0.5)
     usable = torch.tensor([[True, False], [False, True], [True, True]])
     assert blend(torch.zeros(3, 1), torch.zeros(3, 2, 1), usable)[:, 0].tolist() == [5, 10, 15]
+
+
+def test_the_classifier_gets_no_say_for_undoing_the_class_weights_but_does_for_knowing_more():
+    truth, weights = np.eye(2, dtype=bool)[np.repeat([0, 1], [180, 20])], np.array([1.0, 9.0])
+    probes = np.zeros(truth.shape)
+    assert choose_share(probes + np.log([0.9, 0.1]), probes, truth, weights, multi_label=False) == 1
+    assert choose_share(5.0 * truth, probes, truth, weights, multi_label=False) < 0.6
