@@ -14,8 +14,8 @@ from mrdf.serving.bundle import INT8, SELF_TEST, Graphs, self_test_error
 from mrdf.training.batches import Feed
 from mrdf.training.quantise import quantise
 
-# A smaller model is quick already.
-LEAST_BYTES = 20e6
+# A smaller model is quick already, and a larger graph does not fit in one protobuf.
+LEAST_BYTES, MOST_BYTES = 20e6, 2e9
 LEAST_CASES, MOST_CASES, CALIBRATING_CASES = 50, 400, 24
 AGREEMENT, F1_DROP, RECALL_DROP = 0.99, 0.005, 0.01
 # Cases that all happen to lie far from a threshold would agree even under a large error.
@@ -32,8 +32,9 @@ def _inputs(feed: Feed, case: int) -> Inputs:
 
 def add_int8(folder: Path, fit: Feed, validation: Feed, decision: Decision) -> str:
     """Returns what was decided, and why."""
-    if sum(path.stat().st_size for path in folder.glob("*.onnx*")) < LEAST_BYTES:
-        return "It runs in exact fp32, since it is small."
+    sizes = [path.stat().st_size for path in folder.glob("*.onnx*")]
+    if sum(sizes) < LEAST_BYTES or max(sizes) > MOST_BYTES:
+        return "It runs in exact fp32, since int8 is not tried at its size."
     if len(validation) < LEAST_CASES:
         return f"It runs in exact fp32, since {len(validation)} validation cases are too few to check int8 on."
     exact, truth = Graphs(folder), validation.labels[:MOST_CASES]

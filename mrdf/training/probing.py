@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from sklearn.linear_model import LogisticRegression
 
 from mrdf.data.splits import linked_groups
 from mrdf.evaluation.calibration import plain_decision
@@ -91,6 +90,8 @@ def _fit_ridge(stream: Stream, found: np.ndarray, labels: np.ndarray, groups: np
 
 
 def _fit_logistic(scores: np.ndarray, labels: np.ndarray, multi_label: bool) -> tuple[np.ndarray, np.ndarray]:
+    from sklearn.linear_model import LogisticRegression
+
     # A light made-up case of each kind, so that a class that these cases lack still gets its row.
     classes = labels.shape[1]
     extra = np.array([[False] * classes, [True] * classes]) if multi_label else np.eye(classes, dtype=bool)

@@ -76,12 +76,17 @@ def assembled(params: TrainParams, work: Callable[[Team], object]) -> Iterator[T
         helpers = [start(target=_help, args=(params, rank, meeting, work)) for rank in range(1, params.processes)]
         for helper in helpers:
             helper.start()
+        threads = torch.get_num_threads()
         try:
             yield Team(params, 0, meeting)
         finally:
             for helper in helpers:
                 helper.kill()
                 helper.join()
+            # A table's next row trains in this process too.
+            torch.set_num_threads(threads)
+            if torch.distributed.is_initialized():
+                torch.distributed.destroy_process_group()
 
 
 def _help(params: TrainParams, rank: int, meeting: Path, work: Callable[[Team], object]) -> None:

@@ -63,6 +63,14 @@ def test_a_seed_repeats_a_run(train):
     assert not same_weights(first, train(seed=1)[0])
 
 
+def test_two_processes_train_as_one_does_run_after_run(train):
+    # 31 to a batch leaves the second process nothing in each epoch's last.
+    settings = {"model": tiny_model(), "augment": [], "precision": "fp32", "batch_size": 31}
+    expected = np.array(train(**settings)[1].scored.probabilities)
+    for _ in range(2):
+        assert train(processes=2, **settings)[1].scored.probabilities == pytest.approx(expected, abs=1e-3)
+
+
 def test_scored_cases_choose_nothing(train):
     model, run = train(multi_label=True, tune_thresholds=True)
     parts = copy.deepcopy(train.parts)
