@@ -55,7 +55,7 @@ def run(flow: Annotated[str, Argument(help="retrain, study, or another file in p
 
     state = _load(_entrypoint(flow))(return_state=True)
     if not state.is_completed():
-        raise InputError(state.message.partition(": ")[2] or state.message)
+        raise InputError((state.message.partition(": ")[2] or state.message).removeprefix("InputError: "))
     if paths.LAST_RUN.exists():
         print(printable(LastRun.load(paths.LAST_RUN).text()))
 

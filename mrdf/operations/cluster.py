@@ -15,6 +15,9 @@ from mrdf.errors import InputError
 from mrdf.files import write_text
 from mrdf.params import Params
 
+# One for all of a flow's rounds, since Ray reads it only once.
+_TOKEN = secrets.token_hex(32)
+
 
 def spread(stage: Task[Any, None], names: list[str], variables: dict[str, str], params: Params) -> None:
     # Ray reads these as it is imported.
@@ -22,7 +25,7 @@ def spread(stage: Task[Any, None], names: list[str], variables: dict[str, str], 
     if params.cluster.ray == "local":
         # Despite its name, this keeps Ray on loopback on Linux too.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-        os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
+        os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=_TOKEN)
         variables = variables | {"HOME": str(Path.home())}
     try:
         from prefect_ray import RayTaskRunner

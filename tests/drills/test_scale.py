@@ -11,10 +11,11 @@ def probabilities(folder, fold):
 
 
 def test_two_ray_workers_give_the_serial_result_and_leave_dvc_lock_true(waiting, undisturbed):
-    set_params(waiting, cluster={"ray": "local", "cores": 1})
+    set_params(waiting, cluster={"ray": "local", "cores": 1}, tables=["table6"])
     silent(waiting, "mrdf", "run", "study")
     for fold in (0, 1):
         assert np.array_equal(probabilities(waiting, fold), probabilities(undisturbed, fold))
+    assert "no_lrcl" in (waiting / "results/tables/table6.csv").read_text()
     spans = prefect_rows(waiting, "SELECT start_time, end_time FROM task_run WHERE name LIKE 'train@%'")
     assert len(spans) == 2 and max(start for start, _ in spans) < min(end for _, end in spans)
     assert stages_run(run(waiting, "dvc", "repro")) == {"code", "ingest", "register"}
