@@ -9,6 +9,8 @@ from mrdf.data.phantom import DISCS
 from tests.helpers import run
 
 SMALL = ["phantom.cases=240", "split.folds=2", "split.holdout=0.25", "train.epochs=10", "train.batch_size=8"]
+# So that PyTorch's figures can be compared closely with the bundle's, on any CPU.
+SMALL += ["train.precision=fp32"]
 
 
 @pytest.fixture(scope="session")

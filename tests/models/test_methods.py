@@ -43,7 +43,7 @@ def train(tmp_path_factory):
     dataset.layout.views["ffa"] = 2
 
     def train(method, scored=cases[19:], epochs=8):
-        settings = {"epochs": epochs, "batch_size": 4, "learning_rate": 0.01, "schedule": "cosine", "augment": []}
+        settings = {"epochs": epochs, "batch_size": 6, "learning_rate": 0.01, "schedule": "cosine", "augment": []}
         params = Params(
             model={"decoder_width": 32},
             train=settings | {"precision": "fp32", "device": "cpu", "keep_epoch": "last", "clip_norm": 2},
@@ -73,7 +73,7 @@ def test_sizes_are_within_3_percent_of_table_2(name):
 @pytest.mark.parametrize("name", METHODS)
 def test_each_learns_a_tiny_set(train, name):
     writes = name in catalogue.TABLES["table4"][1]
-    run = train(name, epochs=16 if writes else 10)
+    run = train(name, epochs=24 if writes else 14)
     assert run.scored.predicted == [[False, True], [True, False]] * 3
     assert not writes or run.scored.drafts == ["bright eye. recheck.", "dark eye."] * 3
     assert "from scratch" in run.origin

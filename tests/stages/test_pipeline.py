@@ -139,5 +139,9 @@ def test_one_setting_runs_a_table_and_identical_variants_train_once(workspace):
     assert not any(name.startswith(("train@", "final")) for name in stages_run(done))
     rows = read_rows(workspace / "results/tables/modalities.csv")
     assert [row["Model"] for row in rows] == ["cfp_only", "ffa_only", "mrdf"]
-    assert [row["Pooled F1 less mrdf's"][:1] for row in rows] == ["−", "−", ""]
+    ablated = read_json(workspace / "results/ablation.json")["ablations"]
+    full = read_json(workspace / "results/metrics.json")["candidates"]["mrdf"]["f1"]["pooled"]
+    shown = float(rows[1]["Pooled F1 less mrdf's"].split()[0].replace("−", "-"))
+    assert shown == pytest.approx(100 * (ablated["ffa_only"]["f1"]["pooled"] - full), abs=0.06)
+    assert ablated["cfp_only"] == ablated["photographs"]
     assert "ablations.ffa_only.f1.mean" in run(workspace, "dvc", "metrics", "diff").stdout

@@ -19,7 +19,8 @@ from mrdf.schema import Schema
 
 # By the start of a network's name.
 REDUCED: dict[str, dict[str, Any]] = {
-    "resnet": {"layers": (1, 1, 1, 1), "channels": (8, 8, 16, 16)},
+    # With 8 channels, PyTorch crashes on a CPU in a strided convolution's backward pass.
+    "resnet": {"layers": (1, 1, 1, 1), "channels": (16, 16, 16, 16)},
     "densenet": {"growth_rate": 8, "block_config": (1, 1, 1)},
     "vit": {"embed_dim": 32, "depth": 1, "num_heads": 2},
     "swin": {"embed_dim": 16, "depths": (2, 1), "num_heads": (2, 2)},

@@ -44,7 +44,7 @@ class Pseudo3D(nn.Module):
 
 def p3d(reduced: bool) -> tuple[nn.Module, int]:
     """The last stage is flat, which is what gives the published size."""
-    before, depths = (8, (2, 1)) if reduced else (64, (3, 4, 6, 3))
+    before, depths = (16, (2, 1)) if reduced else (64, (3, 4, 6, 3))
     first, layers = before, _stem(before, 1)
     for stage, depth in enumerate(depths):
         for number in range(depth):
