@@ -59,7 +59,7 @@ def main(years):
     rng = np.random.default_rng(0)
     population, grid = draw_cases(100_000, rng), np.linspace(1, 3, 11)
     curve = [classification_metrics(answer(skill, population, rng).scored)["f1"] for skill in grid]
-    for first_cases in (50, 200, 1000):
+    for first_cases in (50, 200):
         true_f1 = partial(np.interp, xp=grid, fp=curve)
         total = sum((simulate_year(first_cases, true_f1, rng) for _ in range(years)), Counter())
         print(
@@ -71,4 +71,4 @@ def main(years):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 50)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 30)
