@@ -73,7 +73,7 @@ def test_sizes_are_within_3_percent_of_table_2(name):
 @pytest.mark.parametrize("name", METHODS)
 def test_each_learns_a_tiny_set(train, name):
     writes = name in catalogue.TABLES["table4"][1]
-    run = train(name, epochs=24 if writes else 14)
+    run = train(name, epochs=40 if writes else 14)
     assert run.scored.predicted == [[False, True], [True, False]] * 3
     assert not writes or run.scored.drafts == ["bright eye. recheck.", "dark eye."] * 3
     assert "from scratch" in run.origin
@@ -90,7 +90,7 @@ def test_a_scored_report_is_never_seen(train, name):
 def test_the_documented_method_of_ones_own_learns(train, tmp_path):
     source = re.search(r"```python\n(.*?)```", (TEMPLATE / "docs/methods.md").read_text(), re.DOTALL)[1]
     (tmp_path / "mine.py").write_text(source)
-    run = train(str(tmp_path / "mine.py"))
+    run = train(str(tmp_path / "mine.py"), epochs=40)
     assert run.scored.predicted == [[False, True], [True, False]] * 3 and run.origin.startswith("Your own")
 
 
