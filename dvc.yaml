@@ -97,6 +97,7 @@ stages:
     outs:
       - results/registration.json:
           cache: false
+          persist: true
 
   plan:
     cmd: mrdf stage plan

@@ -102,7 +102,8 @@ def ui(browser: Annotated[bool, Option(help="Open the pages.")] = True) -> None:
 
     from mrdf.operations.servers import join_prefect, mlflow_server
     from mrdf.params import load_params
-    from mrdf.tracking.store import open_store, tracking_uri
+    from mrdf.tracking.local import tracking_uri
+    from mrdf.tracking.store import open_store
 
     params = load_params()
     open_store(params)

@@ -9,7 +9,7 @@ from mrdf.data.views import sampled
 from mrdf.evaluation.tables import Table
 from mrdf.serving.bundle import Manifest
 from mrdf.stages.preprocess import load_images
-from mrdf.tracking.registry import Cohort, cohort_path
+from mrdf.tracking.cohort import Cohort, cohort_path
 
 SAMPLED_IMAGES = 500
 

@@ -21,7 +21,8 @@ from mrdf.params import GateParams
 from mrdf.serving.inputs import case_from_entries
 from mrdf.serving.predictor import Predictor
 from mrdf.terminal import progress
-from mrdf.tracking.registry import BUNDLE_TAG, GATE_TAG, Cohort, Registry, cohort_path
+from mrdf.tracking.cohort import Cohort, cohort_path
+from mrdf.tracking.registry import BUNDLE_TAG, GATE_TAG, Registry
 
 
 @dataclass

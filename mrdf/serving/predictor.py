@@ -14,6 +14,7 @@ from mrdf.serving.bundle import TYPICAL_TOKENS, read_manifest, served_graphs
 from mrdf.serving.explain import Explanation, Occlusion, ViewEvidence
 from mrdf.serving.inputs import Files, NewCase, case_from_files, cases_from_sheet
 from mrdf.serving.results import Prediction
+from mrdf.tracking.local import fetch_bundle
 
 MIN_CONFIDENCE = 0.7
 
@@ -155,6 +156,4 @@ def locate_bundle(model: str | Path | None) -> tuple[Path, str | None]:
     """The bundle's folder, and its version if it comes from the registry."""
     if model is not None and not str(model).startswith("models:/"):
         return Path(model), None
-    from mrdf.tracking.registry import fetch_bundle
-
     return fetch_bundle(None if model is None else str(model))

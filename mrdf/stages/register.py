@@ -1,27 +1,38 @@
 """Record the runs in MLflow and register the bundle. This runs every time, and adds only what is not there."""
 
 import os
+from typing import TYPE_CHECKING
 
 from mrdf import paths
 from mrdf.data.dataset import Dataset
 from mrdf.data.splits import Splits
 from mrdf.evaluation.summary import Evaluation, Holdout
-from mrdf.files import FORMAT, file_digest, write_json
+from mrdf.files import FORMAT, digest_of, file_digest, read_json, write_json
 from mrdf.params import Params
 from mrdf.serving.bundle import MANIFEST, MODEL_CARD, Manifest
 from mrdf.terminal import say
-from mrdf.tracking.registry import Cohort, Registry, cohort_path
-from mrdf.tracking.runs import RunLog
-from mrdf.tracking.store import open_store
+from mrdf.tracking.cohort import Cohort, cohort_path
+from mrdf.tracking.local import aliased, has_runs
 from mrdf.training.records import Run
+
+if TYPE_CHECKING:
+    from mrdf.tracking.registry import Registry
+    from mrdf.tracking.runs import RunLog
 
 
 def run(params: Params) -> None:
     evaluation, manifest = Evaluation.load(paths.EVALUATION), Manifest.load(paths.BUNDLE / MANIFEST)
-    log = run_log(params)
+    _keep_cohort(manifest.id)
+    inputs = digest_of(manifest.id, file_digest(paths.EVALUATION), file_digest(paths.DATASET))
+    if number := _registered(params, manifest, inputs):
+        say(f"{manifest.name} version {number} is registered already.")
+        return
+    from mrdf.tracking.registry import Registry
+    from mrdf.tracking.runs import RunLog
+
+    log = RunLog.open(params)
     runs = {name: log.variant(name, summary) for name, summary in evaluation.variants.items()}
     registry = Registry(log.client, manifest.name)
-    _keep_cohort(manifest.id)
     number = registry.version_of(manifest.id) or _register(log, registry, manifest, evaluation)
     # An experiment is a trial, and must not change what is served.
     if "DVC_EXP_BASELINE_REV" not in os.environ:
@@ -34,12 +45,17 @@ def run(params: Params) -> None:
     held = sorted(alias for alias, owner in registry.aliases().items() if owner == number)
     say(f"Registered: {manifest.name} version {number}" + (f" ({', '.join(held)})" if held else ""))
     registration = {"name": manifest.name, "version": int(number), "bundle": manifest.id, "runs": runs}
-    write_json(paths.REGISTRATION, {"format": FORMAT, **registration})
+    write_json(paths.REGISTRATION, {"format": FORMAT, **registration, "inputs": inputs})
 
 
-def run_log(params: Params) -> RunLog:
-    tags = {"data_hash": file_digest(paths.DATASET), "synthetic": str(params.synthetic).lower()}
-    return RunLog(*open_store(params), tags)
+def _registered(params: Params, manifest: Manifest, inputs: str) -> str | None:
+    """The version, if all that the last run did still stands."""
+    aliases = aliased(params, manifest.name)
+    if not ({"challenger", "champion"} <= aliases.keys() and paths.REGISTRATION.exists()):
+        return None
+    last, number = read_json(paths.REGISTRATION), aliases["challenger"][1]
+    stands = (last.get("inputs"), str(last["version"])) == (inputs, number) and has_runs(params, last["runs"].values())
+    return number if stands else None
 
 
 def _keep_cohort(bundle_id: str) -> None:
@@ -52,7 +68,7 @@ def _keep_cohort(bundle_id: str) -> None:
         ).save(cohort_path(bundle_id))
 
 
-def _register(log: RunLog, registry: Registry, manifest: Manifest, evaluation: Evaluation) -> str:
+def _register(log: "RunLog", registry: "Registry", manifest: Manifest, evaluation: Evaluation) -> str:
     final, holdout = Run.load(paths.FINAL_RUN), Holdout.load(paths.HOLDOUT).figures
     metrics = {f"holdout_{name}": value for name, value in (holdout.metrics if holdout else {}).items()}
     metrics |= {"params_millions": final.parameters / 1e6, "chosen_epoch": final.chosen_epoch}

@@ -18,8 +18,8 @@ from mrdf.pages.study import aggregate_page, full_page
 from mrdf.params import Params
 from mrdf.stages.folds import load_folds
 from mrdf.stages.preprocess import load_images
-from mrdf.stages.register import run_log
 from mrdf.terminal import say
+from mrdf.tracking.runs import RunLog
 
 # A smaller group's figures mean nothing, and its name might point to a patient.
 LEAST_GROUP = 5
@@ -42,7 +42,7 @@ def run(params: Params) -> None:
     for section in study.sections():
         write_csv(paths.TABLES / f"{section.name}.csv", section.table.header, section.table.rows)
         write_text(paths.TABLES / f"{section.name}.tex", section.table.latex())
-    log = run_log(params)
+    log = RunLog.open(params)
     for name, summary in study.ablation.variants.items():
         log.variant(name, summary)
     log.client.log_text(read_json(paths.REGISTRATION)["runs"][evaluation.best], aggregate_page(study), "report.html")

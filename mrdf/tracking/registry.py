@@ -15,9 +15,9 @@ from mlflow.exceptions import MlflowException
 
 from mrdf import paths
 from mrdf.errors import InputError
-from mrdf.files import Record
-from mrdf.params import PARAMS_FILE, Params, load_params
+from mrdf.params import Params, load_params
 from mrdf.paths import PACKAGE
+from mrdf.tracking.local import BUNDLE_IN_MODEL
 from mrdf.tracking.store import active_run, open_store
 
 BUNDLE_TAG = "mrdf.bundle"
@@ -25,18 +25,6 @@ CROWNED_TAG = "mrdf.crowned"
 WITHDRAWN_TAG = "mrdf.withdrawn"
 GATE_TAG = "mrdf.gate"
 MAX_TAG = 5000
-BUNDLE_IN_MODEL = "artifacts/bundle"
-
-
-class Cohort(Record):
-    """Whom a version was trained on. It stays in the workspace, for the gate, and never goes to MLflow."""
-
-    patients: list[str]
-    pixel_hashes: list[str]
-
-
-def cohort_path(bundle_id: str) -> Path:
-    return paths.REGISTRY / f"{bundle_id}.json"
 
 
 @dataclass
@@ -178,17 +166,12 @@ def _base_requirements() -> list[str]:
     return [line for line in requires("mrdf") or () if "extra ==" not in line]
 
 
-def fetch_bundle(uri: str | None) -> tuple[Path, str]:
-    """The folder and the version of models:/NAME@ALIAS or models:/NAME/VERSION; by default, the champion's."""
-    outside = uri and not PARAMS_FILE.exists() and mlflow.is_tracking_uri_set()
-    params = Params() if outside else load_params()
-    reference = (uri or f"{params.registered_name}@champion").removeprefix("models:/")
-    name, _, wanted = reference.replace("@", "/").partition("/")
-    if not wanted or "'" in name:
-        raise InputError(f"{uri} is not of the form models:/NAME@ALIAS or models:/NAME/VERSION.")
+def ask_for_bundle(params: Params | None, name: str, wanted: str) -> tuple[Path, str]:
+    """Outside a workspace, MLflow's own setting names the store."""
+    outside = not params and mlflow.is_tracking_uri_set()
     try:
-        registry = Registry(MlflowClient() if outside else open_store(params)[0], name)
+        registry = Registry(MlflowClient() if outside else open_store(params or load_params())[0], name)
         number = registry.resolve(wanted)
         return registry.bundle(number), number
     except MlflowException as error:
-        raise InputError(f"MLflow cannot give {reference}: {error.message}") from None
+        raise InputError(f"MLflow cannot give {wanted} of {name}: {error.message}") from None

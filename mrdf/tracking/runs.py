@@ -10,9 +10,11 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 
+from mrdf import paths
 from mrdf.evaluation.summary import VariantSummary
-from mrdf.files import digest_of
-from mrdf.params import Recipe
+from mrdf.files import digest_of, file_digest
+from mrdf.params import Params, Recipe
+from mrdf.tracking.store import open_store
 from mrdf.training.records import Epoch
 
 KEY = "mrdf.key"
@@ -24,6 +26,11 @@ class RunLog:
     experiment: str
     tags: dict[str, str]
     """For every run: the data's hash, and whether it is synthetic."""
+
+    @classmethod
+    def open(cls, params: Params) -> "RunLog":
+        tags = {"data_hash": file_digest(paths.DATASET), "synthetic": str(params.synthetic).lower()}
+        return cls(*open_store(params), tags)
 
     def find(self, key: str) -> str | None:
         """A finished run's id. What a killed attempt left under this key is deleted."""

@@ -17,6 +17,7 @@ from mlflow.entities import ViewType
 from mrdf import paths
 from mrdf.params import Params
 from mrdf.terminal import say
+from mrdf.tracking.local import local_uri, tracking_uri
 
 ARTIFACT_PATH_COLUMNS = {
     "experiments": ["artifact_location"],
@@ -26,20 +27,12 @@ ARTIFACT_PATH_COLUMNS = {
 }
 
 
-def tracking_uri(params: Params) -> str:
-    return params.registry.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or _local_uri()
-
-
-def _local_uri() -> str:
-    return f"sqlite:///{paths.MLFLOW_DATABASE.absolute()}"
-
-
 def open_store(params: Params) -> tuple[MlflowClient, str]:
     """A client, and the id of the experiment that this workspace's runs go to."""
     for name in ("mlflow", "alembic"):
         logging.getLogger(name).setLevel(logging.ERROR)
     uri = tracking_uri(params)
-    is_local = uri == _local_uri()
+    is_local = uri == local_uri()
     if not is_local:
         _announce(uri)
     artifacts = str(paths.MLFLOW_ARTIFACTS.absolute())

@@ -15,7 +15,8 @@ from mrdf.files import file_digest
 from mrdf.operations.promotion import run_gate
 from mrdf.params import load_params
 from mrdf.serving.bundle import Manifest
-from mrdf.tracking.registry import BUNDLE_TAG, Cohort, Registry, cohort_path
+from mrdf.tracking.cohort import Cohort, cohort_path
+from mrdf.tracking.registry import BUNDLE_TAG, Registry
 from tests.helpers import read_rows, run, serving, uploads
 
 
