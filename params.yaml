@@ -90,9 +90,9 @@ model:
   frozen_blocks: 0
   # Add a linear path from the frozen blocks to the logits, fitted in closed form.
   probe: false
-  # Average this many tokens a side into one before fusion. The paper has 1.
+  # Pool this many tokens a side into one before fusion. The paper has 1.
   token_pool: 1
-  # Narrow the tokens to this width before fusion. With null, as in the paper, the backbone's width.
+  # Put a neck of this width before the fusion. With null, as in the paper, it gets the backbone's own tokens.
   fusion_width: null
   position_embedding: true
   view_embedding: true

@@ -21,7 +21,7 @@ CPU: dict[str, Any] = {
         "heads": 4,
         "mlp_ratio": 2.0,
         "pooling": "mean_max",
-        "dropout": 0.5,
+        "dropout": 0.3,
         "decoder_width": 128,
         "guided_decoder": True,
         "draft_samples": 32,
@@ -44,12 +44,12 @@ CPU: dict[str, Any] = {
 GPU = merged(
     CPU,
     {
-        "images": {"size": 448},
+        "images": {"size": 392},
         "model": {
             "backbone": "vit_base_patch14_dinov2.lvd142m",
             "token_pool": 2,
             "fusion_width": 256,
-            "window": 8,
+            "window": 7,
             "heads": 8,
             "decoder_width": 256,
         },

@@ -32,14 +32,16 @@ def _eager(setting: Setting, batch: Batch) -> dict[str, Callable[[], object]]:
 
 
 def predict_cpu(setting: Setting) -> Race:
-    """One case from decoded images. Ours is the bundle's int8 form; `onnx` is its exact one, as it is exported."""
+    """One case from decoded images. Export tries `ours`, then `careful_int8`, and otherwise keeps the exact `onnx`."""
     feed, folder = setting.feed(1), setting.folder
     export_graphs(setting.network(), setting.size, list(PAPER.views.values()), folder)
-    write_int8(folder, feed)
     batch = feed.batch(np.arange(1), torch.device("cpu"))
     inputs = [[each.numpy() for each in own] for own in (batch.views, batch.present)]
-    ours, exact = (partial(Graphs(folder, int8).logits, *inputs) for int8 in (True, False))
-    return Race(1, {"ours": ours, **_eager(setting, batch), "onnx": exact})
+    routes: dict[str, Callable[[], object]] = {}
+    for name, careful in (("ours", False), ("careful_int8", True)):
+        write_int8(folder, feed, careful)
+        routes[name] = partial(Graphs(folder, int8=True).logits, *inputs)
+    return Race(1, {**routes, **_eager(setting, batch), "onnx": partial(Graphs(folder).logits, *inputs)})
 
 
 def predict_gpu(setting: Setting, cases: int = 256) -> Race:

@@ -42,6 +42,9 @@ class Backbone(nn.Module):
         self.width = self.vit.embed_dim
         stride = max(1, params.frozen_blocks // (PROBED_BLOCKS + 1))
         self.probed = range(params.frozen_blocks, 0, -stride)[:PROBED_BLOCKS] if params.probe else range(0)
+        # A neck pools for itself, and also reads an earlier block, where small lesions are plainer.
+        self.has_neck = params.fusion_width is not None
+        self.tapped = 2 * params.frozen_blocks // 3 if self.has_neck else 0
         self.patches_a_side = self.vit.patch_embed.grid_size[0]
         step = self.vit.patch_embed.patch_size[0] * self.pool
         if image_size % step:
@@ -63,33 +66,40 @@ class Backbone(nn.Module):
             self.vit.norm.requires_grad_(not self.fully_frozen)
 
     def forward(self, images: Tensor) -> Tensor:
-        """[N, H, W, 3] in 0..255 -> [N, 1 + grid * grid, width], the class token first."""
-        return self.upper(self.lower(images))
+        """[N, H, W, 3] in 0..255 -> [N, 1 + patches, width], the class token first."""
+        return self.upper(self.lower(images))[0]
 
     def lower(self, images: Tensor) -> Tensor:
         return self.lower_with_patches(images)[0]
 
     def lower_with_patches(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The tokens with the probed blocks' statistics after them, and those blocks' patch tokens."""
+        """The tokens, the tapped block's and the probed blocks' statistics in one; and the probed blocks' patches."""
         pixels = (images.permute(0, 3, 1, 2).float() - self.mean) / self.std
         tokens = self.vit.norm_pre(self.vit._pos_embed(self.vit.patch_embed(pixels)))
-        probed, prefix = [], self.vit.num_prefix_tokens
+        normed, prefix = {}, self.vit.num_prefix_tokens
         for number, block in enumerate(self.vit.blocks[: self.frozen_blocks], start=1):
             tokens = block(tokens)
-            if number in self.probed:
+            if number in (*self.probed, self.tapped):
                 # Not the backbone's own norm, which may be trained.
-                probed.append(F.layer_norm(tokens, (self.width,)))
-        tokens = self._finish(tokens) if self.fully_frozen else tokens
-        if probed:
-            tokens = torch.cat([tokens, *(statistics(own, prefix) for own in probed)], dim=1)
-        return tokens, [own[:, prefix:] for own in probed]
+                normed[number] = F.layer_norm(tokens, (self.width,))
+        parts = [self._finish(tokens) if self.fully_frozen else tokens]
+        if self.tapped:
+            parts.append(self._summary_first(normed[self.tapped]))
+        probed = [normed[number] for number in reversed(self.probed)]
+        parts += [statistics(own, prefix) for own in probed]
+        return torch.cat(parts, dim=1) if len(parts) > 1 else parts[0], [own[:, prefix:] for own in probed]
 
     def statistics(self, stored: Tensor) -> Tensor:
-        return stored[:, -STATISTICS * len(self.probed) :]
+        return stored[:, -STATISTICS * len(self.probed) :].float()
 
-    def upper(self, stored: Tensor) -> Tensor:
-        tokens = stored[:, : -STATISTICS * len(self.probed)] if self.probed else stored
-        return tokens if self.fully_frozen else self._finish(self.vit.blocks[self.frozen_blocks :](tokens))
+    def upper(self, stored: Tensor) -> list[Tensor]:
+        """The last block's tokens, and any tapped block's."""
+        end = stored.shape[1] - STATISTICS * len(self.probed)
+        start = end - (1 + self.patches_a_side**2) * bool(self.tapped)
+        tokens = stored[:, :start]
+        if not self.fully_frozen:
+            tokens = self._finish(self.vit.blocks[self.frozen_blocks :](tokens.to(self.mean.dtype)))
+        return [tokens, stored[:, start:end]] if self.tapped else [tokens]
 
     def pooled(self, patches: Tensor) -> Tensor:
         """[N, patches, D] -> [N, grid * grid, D]."""
@@ -99,37 +109,9 @@ class Backbone(nn.Module):
         return F.avg_pool2d(square, self.pool).flatten(2).transpose(1, 2)
 
     def _finish(self, tokens: Tensor) -> Tensor:
-        tokens = self.vit.norm(tokens)
-        patches = self.pooled(tokens[:, self.vit.num_prefix_tokens :])
+        return self._summary_first(self.vit.norm(tokens))
+
+    def _summary_first(self, tokens: Tensor) -> Tensor:
+        patches = tokens[:, self.vit.num_prefix_tokens :]
         summary = tokens[:, :1] if self.vit.has_class_token else patches.mean(1, keepdim=True)
-        return torch.cat([summary, patches], dim=1)
-
-
-class Neck(nn.Module):
-    """Narrows a backbone's tokens for cheap fusion. Not in the paper.
-
-    Fundus images differ little to a general backbone, so its tokens are standardised first.
-    """
-
-    centre: Tensor
-    spread: Tensor
-
-    def __init__(self, backbone_width: int, width: int, grid: int, dropout: float) -> None:
-        super().__init__()
-        self.dropout = nn.Dropout(dropout)
-        self.register_buffer("centre", torch.zeros(1 + grid * grid, backbone_width))
-        self.register_buffer("spread", torch.ones(1 + grid * grid, backbone_width))
-        self.summary = nn.Linear(backbone_width, width, bias=False)
-        self.patches = nn.Linear(backbone_width, width)
-
-    def fit(self, tokens: Tensor) -> None:
-        for part in (slice(0, 1), slice(1, None)):
-            self.centre[part] = tokens[:, part].mean((0, 1))
-            self.spread[part] = tokens[:, part].std((0, 1), correction=0).clamp(min=0.05)
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        """[N, 1 + grid * grid, backbone_width] -> [N, grid * grid, width]."""
-        # One mask for all of a view's tokens: independent ones would average out in the pooling.
-        kept = self.dropout(torch.ones_like(tokens[:, :1]))
-        tokens = (tokens - self.centre) * (kept / self.spread)
-        return self.patches(tokens[:, 1:]) + self.summary(tokens[:, :1])
+        return torch.cat([summary, patches if self.has_neck else self.pooled(patches)], dim=1)

@@ -4,10 +4,11 @@ import torch
 from torch import Tensor, nn
 
 from mrdf.errors import InputError
-from mrdf.models.backbone import Backbone, Neck
+from mrdf.models.backbone import Backbone
 from mrdf.models.cfft import MMCAM
 from mrdf.models.masking import for_present, masked_max, masked_mean
 from mrdf.models.mfswfm import MFSWFM
+from mrdf.models.neck import Neck
 from mrdf.models.probe import Blend, Probe
 from mrdf.models.relstm import ReLSTM
 from mrdf.params import ModelParams
@@ -26,20 +27,23 @@ class Stream(nn.Module):
             raise InputError(
                 f"params.yaml: model.heads is {params.heads}, which does not divide the width, {self.width}."
             )
-        self.neck = Neck(self.backbone.width, self.width, self.grid, params.dropout) if params.fusion_width else None
+        self.neck = None
+        if self.backbone.has_neck:
+            levels = 1 + bool(self.backbone.tapped)
+            self.neck = Neck(levels, self.backbone.width, self.width, params.token_pool, params.dropout)
         self.mfswfm = MFSWFM(params, self.width, self.grid, views) if params.mfswfm and views > 1 else None
         self.probe = Probe(len(self.backbone.probed), self.backbone.width, classes) if params.probe else None
         self.channels = self.width + classes * params.probe
 
     def lower(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Takes images [N, H, W, 3], or what `Backbone.lower` made of them, [N, T, D]."""
-        return self.backbone.lower_with_patches(inputs) if inputs.ndim == 4 else (inputs.float(), [])
+        return self.backbone.lower_with_patches(inputs) if inputs.ndim == 4 else (inputs, [])
 
     def forward(self, inputs: Tensor) -> Tensor:
         """N views -> [N, grid * grid, channels]: the tokens, then any probe's scores, whose mean is the view's."""
         stored, patches = self.lower(inputs)
-        tokens = self.backbone.upper(stored)
-        tokens = tokens[:, 1:] if self.neck is None else self.neck(tokens)
+        levels = self.backbone.upper(stored)
+        tokens = levels[0][:, 1:] if self.neck is None else self.neck(levels)
         if self.probe is None:
             return tokens
         found = self.backbone.statistics(stored)

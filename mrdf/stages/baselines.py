@@ -81,21 +81,15 @@ def _backbone_features(recipe: Recipe, images: ImageStore, dataset: Dataset) -> 
     from mrdf.training.frozen import frozen_tokens
     from mrdf.training.hardware import choose_hardware
 
-    model, hardware = (
-        recipe.model.model_copy(update={"frozen_blocks": recipe.model.depth}),
-        choose_hardware(recipe.train),
-    )
+    shared = recipe.model.probe and recipe.model.frozen_blocks == recipe.model.depth and not recipe.train.augment
+    # Where training stored nothing to share, store little.
+    changes = {} if shared else {"frozen_blocks": recipe.model.depth, "probe": True, "fusion_width": None}
+    model, hardware = recipe.model.model_copy(update=changes), choose_hardware(recipe.train)
     backbone = Backbone(model, dataset.images.size)
+    backbone.pool = backbone.patches_a_side
     load_pretrained([backbone], model)
-    if recipe.model != model or recipe.train.augment:
-        # Training stored no tokens to share, so store just their mean.
-        backbone.pool = backbone.patches_a_side
     keys = (key for case in dataset.cases for views in case.images.values() for key in views if key)
     store = frozen_tokens(backbone.to(hardware.device).eval(), images, keys, hardware)
-    stored = store.array()
-
-    def describe(key: str) -> np.ndarray:
-        tokens = stored[store.rows[key]].astype(np.float32)
-        return np.concatenate([tokens[0], tokens[1 : len(tokens) - STATISTICS * len(backbone.probed)].mean(0)])
-
-    return describe
+    # The last block's statistics come last, and begin with these two.
+    stored = store.array()[:, -STATISTICS:][:, :2]
+    return lambda key: stored[store.rows[key]].astype(np.float32).ravel()

@@ -41,7 +41,7 @@ class Feed:
         vocabulary: Sequence[str] = (),
         max_sentences: int = 0,
     ) -> None:
-        self.cases, self.array = cases, store.array()
+        self.cases, self.schema, self.store, self.array = cases, schema, store, store.array()
         self.resident: tuple[np.ndarray, Tensor] | None = None
         self.rows = [
             np.array([[store.rows[key] if key else -1 for key in case.images[name]] for case in cases])
@@ -74,9 +74,14 @@ class Feed:
         return (self._gather(chunk, device) for chunk in in_chunks(rows, VIEWS_AT_ONCE))
 
     def _gather(self, rows: np.ndarray, device: torch.device) -> Tensor:
-        if self.resident is None:
-            return _sent(self.array[rows], device)
-        return self.resident[1][_sent(self.resident[0].searchsorted(rows), device)]
+        """An absent view's row is -1. The model never looks at what stands in its place."""
+        if self.resident:
+            return self.resident[1][_sent(self.resident[0].searchsorted(rows), device)]
+        # Zeros that are never touched cost nothing.
+        views = np.zeros((*rows.shape, *self.array.shape[1:]), self.array.dtype)
+        for place in zip(*np.nonzero(rows >= 0), strict=True):
+            views[place] = self.array[rows[place]]
+        return _sent(views, device)
 
     def batches(self, size: int, device: torch.device) -> Iterator[Batch]:
         return self.gathered(in_chunks(np.arange(len(self)), size), device)
@@ -94,7 +99,6 @@ class Feed:
         for case, report in enumerate(reports):
             for place, sentence in enumerate(report):
                 words[case, place, : len(sentence)] = sentence
-        # An absent view's row is -1: some image is fetched for it, and the model never looks at it.
         return Batch(
             [self._gather(rows[cases], device) for rows in self.rows],
             [torch.from_numpy(rows[cases] >= 0) for rows in self.rows],

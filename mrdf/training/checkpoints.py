@@ -1,6 +1,7 @@
-"""The state after each epoch, so that a run that is stopped loses one epoch at most."""
+"""The state after an epoch, so that a run that is stopped loses little."""
 
 import json
+import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,9 @@ from torch import Tensor, nn
 from mrdf.files import replacing
 from mrdf.terminal import say
 from mrdf.training.records import Epoch
+
+# A large model on a small set can take as long to save as to train for an epoch.
+SLOW_SAVE_SECONDS, WAIT_IN_SAVES = 0.25, 20
 
 
 @dataclass
@@ -34,8 +38,11 @@ class Checkpoint:
     path: Path
     fingerprint: str
     """Of the params, data and code. A checkpoint with another is never resumed."""
+    due: float = 0.0
 
     def save(self, state: TrainingState) -> None:
+        if (started := time.monotonic()) < self.due:
+            return
         parts = {"weights": state.trained_weights(), "best": state.best}
         parts |= {str(index): values for index, values in state.optimizer.state_dict()["state"].items()}
         tensors = {
@@ -47,6 +54,8 @@ class Checkpoint:
         }
         with replacing(self.path) as scratch:
             save_file(tensors, scratch, {"fingerprint": self.fingerprint, "notes": json.dumps(notes)})
+        if (took := time.monotonic() - started) > SLOW_SAVE_SECONDS:
+            self.due = time.monotonic() + WAIT_IN_SAVES * took
 
     def restore(self, state: TrainingState) -> None:
         if not self.path.exists():

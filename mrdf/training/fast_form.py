@@ -20,8 +20,6 @@ LEAST_CASES, MOST_CASES, CALIBRATING_CASES = 50, 400, 24
 AGREEMENT, F1_DROP, RECALL_DROP = 0.99, 0.005, 0.01
 # Cases that all happen to lie far from a threshold would agree even under a large error.
 PROBABILITY_ERROR = 0.01
-# A ViT's first block suffers most from rounding, so the second try spares its four products.
-SPARED = (0, 4)
 
 Inputs = tuple[list[np.ndarray], list[np.ndarray]]
 
@@ -39,25 +37,25 @@ def add_int8(folder: Path, fit: Feed, validation: Feed, decision: Decision) -> s
         return f"It runs in exact fp32, since {len(validation)} validation cases are too few to check int8 on."
     exact, truth = Graphs(folder), validation.labels[:MOST_CASES]
     expected = cache(lambda case: exact.logits(*_inputs(validation, case))[0])
-    for spared in SPARED:
-        write_int8(folder, fit, spared)
+    for careful in (False, True):
+        write_int8(folder, fit, careful)
         fast = Graphs(folder, int8=True)
         passed, finding = compare(expected, lambda case: fast.logits(*_inputs(validation, case))[0], truth, decision)  # noqa: B023
         if passed:
             _write_self_test(folder, exact, fast, _inputs(validation, 0))
-            return f"It runs in int8, which {finding}."
+            return f"It runs in int8{' after the first block' if careful else ''}, which {finding}."
     shutil.rmtree(folder / INT8)
     return f"It runs in exact fp32, since int8 {finding}."
 
 
-def write_int8(folder: Path, fit: Feed, spared: int = 0) -> None:
+def write_int8(folder: Path, fit: Feed, careful: bool = False) -> None:
     exact, order = Graphs(folder), np.random.default_rng(0).permutation(len(fit))
     (folder / INT8).mkdir(exist_ok=True)
     for number, rows in enumerate(fit.rows):
         chosen = rows[order][rows[order] >= 0][: 2 * CALIBRATING_CASES]
         if len(chosen):
             name = f"views_{number}.onnx"
-            quantise(folder / name, folder / INT8 / name, ([fit.array[[row]]] for row in chosen), spared)
+            quantise(folder / name, folder / INT8 / name, ([fit.array[[row]]] for row in chosen), careful)
     cases = (_inputs(fit, case) for case in order[:CALIBRATING_CASES])
     examples = ([*exact.encode_all(views, present), *present] for views, present in cases)
     quantise(folder / "fusion.onnx", folder / INT8 / "fusion.onnx", examples)

@@ -1,16 +1,44 @@
 """A trained model's logits, reports and speed."""
 
 import time
+from typing import Any
 
 import numpy as np
 import torch
 
+from mrdf.decision import Decision
 from mrdf.drafting import Drafter
+from mrdf.evaluation.metrics import Scored
 from mrdf.models.baselines.decoders import Decoder
 from mrdf.training.batches import Feed
 from mrdf.training.hardware import Hardware
+from mrdf.training.records import Predictions, Timing
 
 DRAFTS_AT_ONCE = 64
+
+
+def predict(
+    model: Any,
+    feed: Feed,
+    timed: Feed | None,
+    decision: Decision,
+    drafter: Drafter,
+    hardware: Hardware,
+    batch_size: int,
+) -> tuple[Predictions, Timing]:
+    """The time is that of `timed`, if it is given."""
+    logits, visual, seconds = encode(model, feed, hardware, batch_size)
+    scored = Scored.of(logits, feed.labels, decision)
+    predictions = Predictions(
+        case_ids=[case.id for case in feed.cases],
+        probabilities=scored.probabilities.round(7).tolist(),
+        predicted=scored.predicted.tolist(),
+        drafts=write_drafts(model.decoder, visual, scored.predicted, drafter) if model.decoder else [""] * len(feed),
+    )
+    count = len(timed or feed)
+    each = (encode(model, timed, hardware, batch_size)[2] if timed else seconds) / count
+    timing = Timing(device=str(hardware), timed_cases=count, ms_per_case=1000 * each, test_seconds=each * len(feed))
+    return predictions, timing
 
 
 @torch.inference_mode()

@@ -13,9 +13,12 @@ from mrdf.training.hardware import Hardware
 MOST_CASES = 10_000
 # Beside a kernel whose diagonal averages 1.
 RIDGE = 1.0
-# The classifier overfits a small set, and the best of many shares always looks a little better than none.
-# So it must gain this much in validation log-likelihood to get any say.
-HURDLE = 3.0
+# The scores of neighbouring grades move together, and a stronger penalty hides the differences between them.
+LOGISTIC_C = 5.0
+# The classifier overfits a small set, and is as good as the probes at about this many cases.
+EVEN_AT_CASES = 2000
+# How far from that rule of thumb the best share is expected to lie.
+SHARE_SPREAD = 0.1
 
 
 @torch.no_grad()
@@ -42,17 +45,25 @@ def fit_probes(model: MRDF, feed: Feed, class_weights: np.ndarray, multi_label: 
 
 
 def choose_share(
-    classifier: np.ndarray, probes: np.ndarray, truth: np.ndarray, class_weights: np.ndarray, multi_label: bool
+    classifier: np.ndarray,
+    probes: np.ndarray,
+    truth: np.ndarray,
+    class_weights: np.ndarray,
+    multi_label: bool,
+    cases: int,
 ) -> float:
+    """The probes' share: what is usual with this many training cases, moved as far as the validation cases warrant."""
     # Judged without the lean towards rare classes, or a share that undid it would look like a gain.
     decision = plain_decision(class_weights, multi_label)
     decision.offsets = np.log(class_weights).tolist()
 
+    usual = EVEN_AT_CASES / (EVEN_AT_CASES + cases)
+
     def loss(share: float) -> float:
         surprise = decision.surprise(classifier + share * (probes - classifier), truth)
-        return surprise + HURDLE * (share < 1)
+        return surprise + ((share - usual) / SHARE_SPREAD) ** 2 / 2
 
-    return float(min(np.linspace(0, 1, 21), key=loss))
+    return float(min(np.linspace(0, 1, 101), key=loss))
 
 
 def _statistics(stream: Stream, feed: Feed, rows: np.ndarray, hardware: Hardware) -> np.ndarray:
@@ -98,7 +109,7 @@ def _fit_logistic(scores: np.ndarray, labels: np.ndarray, multi_label: bool) -> 
     weights = np.append(np.ones(len(labels)), np.full(len(extra), 0.1))
     scores, labels = np.pad(scores, ((0, len(extra)), (0, 0))), np.vstack([labels, extra])
     targets = labels.T if multi_label else [labels.argmax(1)]
-    models = [LogisticRegression(max_iter=1000).fit(scores, own, weights) for own in targets]
+    models = [LogisticRegression(C=LOGISTIC_C, max_iter=1000).fit(scores, own, weights) for own in targets]
     weight, bias = np.vstack([own.coef_ for own in models]), np.hstack([own.intercept_ for own in models])
     # For two classes scikit-learn gives just the second's lead.
     return (weight, bias) if len(bias) == classes else (np.vstack([-weight, weight]) / 2, np.hstack([-bias, bias]) / 2)

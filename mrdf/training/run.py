@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 
-import numpy as np
 import torch
 
 from mrdf.data.dataset import Case, Dataset
@@ -12,7 +11,6 @@ from mrdf.data.store import ArrayStore
 from mrdf.data.vocabulary import SPECIAL, build_vocabulary
 from mrdf.drafting import Drafter
 from mrdf.errors import InputError
-from mrdf.evaluation.calibration import fit_temperature, fit_thresholds, plain_decision
 from mrdf.evaluation.metrics import Scored, classification_metrics
 from mrdf.models.baselines.composed import Composed
 from mrdf.models.baselines.methods import create_method
@@ -22,17 +20,16 @@ from mrdf.params import Recipe
 from mrdf.schema import Schema
 from mrdf.terminal import say
 from mrdf.training.batches import Feed
+from mrdf.training.calibrating import calibrate
 from mrdf.training.checkpoints import Checkpoint
 from mrdf.training.frozen import frozen_tokens
-from mrdf.training.hardware import Hardware
-from mrdf.training.inference import encode, write_drafts
+from mrdf.training.inference import predict
 from mrdf.training.loop import Trainer
 from mrdf.training.losses import JointLoss, VoteLoss, class_weights
-from mrdf.training.probing import choose_share, fit_probes
-from mrdf.training.records import Predictions, Run, Timing
+from mrdf.training.records import Predictions, Run
+from mrdf.training.start import start_from_the_data
 from mrdf.training.team import Team, assembled
 
-STANDARDISING_IMAGES = 512
 TIMED_CASES = 8
 # Of a GPU's memory. The paper's recipe needs the rest of its 24 GB.
 RESIDENT_SHARE = 0.25
@@ -83,51 +80,23 @@ def _train_run(
         fit.move_to(hardware.device)
         validation.move_to(hardware.device)
     if isinstance(model, MRDF):
-        _start_from_the_data(model, fit, weights, schema.multi_label, hardware)
+        start_from_the_data(model, fit, weights, hardware)
     loss = (VoteLoss if recipe.method else JointLoss)(model, params.loss_weights, weights, schema.multi_label)
     trainer = Trainer(loss, params, team)
     history, chosen_epoch = trainer.fit(fit, validation, checkpoint)
     if not team.leads:
         raise SystemExit
-    validation_logits, decision = trainer.validate(validation)[1], plain_decision(weights, schema.multi_label)
-    unseen = validation_logits, validation.labels
-    if isinstance(model, MRDF) and model.blend:
-        everyone = Feed([*parts.validation, *parts.fit], schema, store)
-        unseen = fit_probes(model, everyone, weights, schema.multi_label, hardware), everyone.labels
-        probes = unseen[0][: len(validation)]
-        share = choose_share(validation_logits, probes, validation.labels, weights, schema.multi_label)
-        model.blend.share.fill_(share)
-        validation_logits += share * (probes - validation_logits)
-        say(f"The probes get {share:.0%} of the say")
-    decision.temperature = fit_temperature(decision, validation_logits, validation.labels)
-    if schema.multi_label and params.tune_thresholds:
-        decision.thresholds = fit_thresholds(decision, *unseen)
-
+    decision, validation_logits = calibrate(
+        model, trainer.validate(validation)[1], fit, validation, weights, params, hardware
+    )
     predictions, timing = Predictions(), None
     if parts.scored:
-        feed = Feed(parts.scored, schema, store)
-        logits, visual, seconds = encode(model, feed, hardware, params.batch_size)
-        scored = Scored.of(logits, feed.labels, decision)
         # The other methods decode as published.
         drafter = Drafter(vocabulary, recipe.reports.max_words, 0 if recipe.method else recipe.model.draft_samples)
-        predictions = Predictions(
-            case_ids=[case.id for case in parts.scored],
-            probabilities=scored.probabilities.round(7).tolist(),
-            predicted=scored.predicted.tolist(),
-            drafts=write_drafts(model.decoder, visual, scored.predicted, drafter)
-            if model.decoder
-            else [""] * len(feed),
-        )
-        if store is not images:
-            # Stored tokens skip the backbone, which a new case cannot.
-            feed = Feed(parts.scored[:TIMED_CASES], schema, images)
-            seconds = encode(model, feed, hardware, params.batch_size)[2]
-        each = seconds / len(feed)
-        timing = Timing(
-            device=str(hardware),
-            timed_cases=len(feed),
-            ms_per_case=1000 * each,
-            test_seconds=each * len(logits),
+        # Stored tokens skip the backbone, which a new case cannot.
+        timed = None if store is images else Feed(parts.scored[:TIMED_CASES], schema, images)
+        predictions, timing = predict(
+            model, Feed(parts.scored, schema, store), timed, decision, drafter, hardware, params.batch_size
         )
     return model, Run(
         variant=variant,
@@ -169,15 +138,3 @@ def _language(cases: Sequence[Case], recipe: Recipe) -> tuple[list[str], int]:
             say("Too few patients' reports share a word, so only the classifier is trained.")
         return [], 0
     return vocabulary, recipe.reports.max_sentences or longest
-
-
-@torch.no_grad()
-def _start_from_the_data(model: MRDF, fit: Feed, weights: np.ndarray, multi_label: bool, hardware: Hardware) -> None:
-    """Standardise each neck, and start the classifier at the classes' frequencies."""
-    for stream, rows in zip(model.streams, fit.rows, strict=True):
-        rows = np.random.default_rng(0).permutation(rows[rows >= 0])[:STANDARDISING_IMAGES]
-        if stream.neck and len(rows):
-            chunks = fit.views_at(rows, hardware.device)
-            stream.neck.fit(torch.cat([stream.backbone.upper(stream.lower(chunk)[0]) for chunk in chunks]))
-    share = (fit.labels.sum(0) + 0.5) / (len(fit) + 1)
-    model.classifier.bias.copy_(torch.tensor(np.log(weights * (share / (1 - share) if multi_label else share))))

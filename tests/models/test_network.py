@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from mrdf.models.neck import Neck
 from mrdf.models.network import MRDF
 from mrdf.params import ModelParams
 from mrdf.schema import Schema
@@ -67,6 +68,17 @@ def test_fusion_modules_exist_only_where_there_is_something_to_fuse():
     model = build({"cfp": 1, "ffa": 4})[0]
     assert [stream.mfswfm is not None for stream in model.streams] == [False, True]
     assert (len(model.cfft), len(build({"ffa": 3})[0].cfft)) == (3, 0)
+
+
+def test_one_patch_is_enough_for_the_neck():
+    neck, tokens = Neck(1, 1, 1, pool=2, dropout=0), torch.zeros(1, 17, 1)
+    for weight in neck.parameters():
+        torch.nn.init.constant_(weight, weight.ndim - 1)
+    neck.patches[0].centre += 1
+    neck.patches[0].spread *= 2
+    tokens[:, 1:] = 1
+    tokens[0, 1 + 7] = 21
+    assert neck([tokens])[0, :, 0].tolist() == pytest.approx([0, 10, 0, 0])
 
 
 def test_only_the_view_embedding_and_the_windows_tell_views_apart():

@@ -41,8 +41,13 @@ def test_a_modality_that_comes_alone_gets_its_own_map():
     assert blend(torch.zeros(3, 1), torch.zeros(3, 2, 1), usable)[:, 0].tolist() == [5, 10, 15]
 
 
-def test_the_classifier_gets_no_say_for_undoing_the_class_weights_but_does_for_knowing_more():
+def test_the_classifiers_say_grows_with_the_cases_and_with_evidence_but_not_for_undoing_the_class_weights():
     truth, weights = np.eye(2, dtype=bool)[np.repeat([0, 1], [180, 20])], np.array([1.0, 9.0])
     probes = np.zeros(truth.shape)
-    assert choose_share(probes + np.log([0.9, 0.1]), probes, truth, weights, multi_label=False) == 1
-    assert choose_share(5.0 * truth, probes, truth, weights, multi_label=False) < 0.6
+
+    def share(classifier, cases):
+        return choose_share(classifier, probes, truth, weights, multi_label=False, cases=cases)
+
+    assert [share(probes, cases) for cases in (500, 2000, 6000)] == pytest.approx([0.8, 0.5, 0.25])
+    assert share(probes + np.log([0.9, 0.1]), 500) > 0.8
+    assert share(5.0 * truth, 500) < 0.6 and share(-5.0 * truth, 2000) > 0.95

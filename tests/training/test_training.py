@@ -13,6 +13,7 @@ from mrdf.errors import InputError
 from mrdf.models.network import MRDF
 from mrdf.params import Recipe, ReportParams, TrainParams
 from mrdf.schema import Schema
+from mrdf.training import checkpoints
 from mrdf.training.augment import _resampled, augmented, with_modalities_dropped
 from mrdf.training.batches import Feed
 from mrdf.training.checkpoints import Checkpoint
@@ -21,6 +22,7 @@ from mrdf.training.inference import encode
 from mrdf.training.losses import JointLoss
 from mrdf.training.optimizer import learning_rate
 from mrdf.training.run import train_run
+from mrdf.training.start import start_from_the_data
 from tests.helpers import case, dataset_of, tiny_model
 
 REPORTS = [[["dark", "eye", "."]], [["bright", "eye", "."], ["recheck", "."]]]
@@ -114,6 +116,13 @@ def test_a_stopped_run_resumes_to_the_same_weights(train, tmp_path, capsys):
         assert message in capsys.readouterr().err
 
 
+def test_a_slow_checkpoint_is_not_written_every_epoch(train, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(checkpoints, "SLOW_SAVE_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "WAIT_IN_SAVES", 10**9)
+    first, again = (train(checkpoint=Checkpoint(tmp_path / "kept", ""))[0] for _ in range(2))
+    assert "Resuming after epoch 1" in capsys.readouterr().err and same_weights(first, again)
+
+
 @pytest.mark.parametrize("frozen", [1, 2])
 def test_frozen_blocks_run_once_and_stored_tokens_stand_for_the_images(train, tmp_path, capsys, frozen):
     source = timm.create_model("vit_tiny_patch16_224", img_size=16, **tiny_model().backbone_args)
@@ -127,6 +136,19 @@ def test_frozen_blocks_run_once_and_stored_tokens_stand_for_the_images(train, tm
     assert run.decision.probabilities(logits) == pytest.approx(np.array(run.scored.probabilities), abs=0.01)
     train(model=params, augment=[], seed=1)
     assert capsys.readouterr().err.count("Running the frozen backbone on 48") == 1
+
+
+def test_with_a_neck_the_fusion_starts_by_changing_nothing(train):
+    cases = copy.deepcopy(train.parts.fit[:8])
+    for own in cases:
+        own.images["ffa"] = [own.id, own.id]
+    schema, cpu = Schema(views={"cfp": 1, "ffa": 2}, classes=["a", "b"]), choose_hardware(TrainParams(device="cpu"))
+    model, feed = MRDF(tiny_model(fusion_width=8, view_embedding=False), schema, 16), Feed(cases, schema, train.store)
+    start_from_the_data(model.eval(), feed, np.ones(2), cpu)
+    batch = feed.batch(np.arange(8), cpu.device)
+    fused = model(batch.views, batch.present)[1]
+    model.cfft, model.streams[1].mfswfm = torch.nn.ModuleList(), None
+    torch.testing.assert_close(model(batch.views, batch.present)[1], fused)
 
 
 def test_divergence_stops_with_its_cause(train):
