@@ -1,7 +1,7 @@
 """BLEU, METEOR, ROUGE-L and CIDEr through pycocoevalcap, on our own tokens."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Self
 
 from pycocoevalcap.bleu.bleu import Bleu
@@ -13,8 +13,6 @@ from mrdf.data.text import scoring_words
 from mrdf.terminal import say
 
 REPORT_METRICS = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider")
-
-Corpus = dict[int, list[str]]
 
 
 class _Meteor(Meteor):
@@ -43,32 +41,33 @@ class ReportScorer:
 
     def score(self, references: Sequence[str], drafts: Sequence[str]) -> dict[str, float | None]:
         """Pairs whose reference has no words are left out. METEOR is None where Java does not run."""
+        if not self._started:
+            self._started = True
+            # First, so that Java loads its tables on another core while the other metrics are worked out.
+            with self._java():
+                self._meteor = _Meteor()
         pairs = [(_line(reference), _line(draft)) for reference, draft in zip(references, drafts, strict=True)]
         pairs = [pair for pair in pairs if pair[0]]
         if not pairs:
             return dict.fromkeys(REPORT_METRICS)
         wanted, given = ({i: [pair[side]] for i, pair in enumerate(pairs)} for side in (0, 1))
-        scores = [
-            *Bleu(4).compute_score(wanted, given, verbose=0)[0],
-            self._meteor_score(wanted, given),
-            Rouge().compute_score(wanted, given)[0],
-            Cider().compute_score(wanted, given)[0],
-        ]
+        bleu = Bleu(4).compute_score(wanted, given, verbose=0)[0]
+        rouge, cider = (scorer.compute_score(wanted, given)[0] for scorer in (Rouge(), Cider()))
+        meteor = None
+        with self._java():
+            meteor = self._meteor.compute_score(wanted, given)[0] if self._meteor else None
         return {
             name: None if score is None else round(float(score), 6)
-            for name, score in zip(REPORT_METRICS, scores, strict=True)
+            for name, score in zip(REPORT_METRICS, [*bleu, meteor, rouge, cider], strict=True)
         }
 
-    def _meteor_score(self, wanted: Corpus, given: Corpus) -> float | None:
+    @contextmanager
+    def _java(self) -> Iterator[None]:
         try:
-            if not self._started:
-                self._started = True
-                self._meteor = _Meteor()
-            return self._meteor.compute_score(wanted, given)[0] if self._meteor else None
+            yield
         except (OSError, ValueError):
             say("METEOR is unavailable: it needs a working `java` on the PATH, and 2 GB of memory.")
             self.__exit__()
-            return None
 
 
 def _line(report: str) -> str:
