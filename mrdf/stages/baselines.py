@@ -86,7 +86,8 @@ def _backbone_features(recipe: Recipe, images: ImageStore, dataset: Dataset) -> 
     changes = {} if shared else {"frozen_blocks": recipe.model.depth, "probe": True, "fusion_width": None}
     model, hardware = recipe.model.model_copy(update=changes), choose_hardware(recipe.train)
     backbone = Backbone(model, dataset.images.size)
-    backbone.pool = backbone.patches_a_side
+    if not shared:
+        backbone.pool = backbone.patches_a_side
     load_pretrained([backbone], model)
     keys = (key for case in dataset.cases for views in case.images.values() for key in views if key)
     store = frozen_tokens(backbone.to(hardware.device).eval(), images, keys, hardware)
