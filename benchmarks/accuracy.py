@@ -11,12 +11,12 @@ import sys
 import time
 from pathlib import Path
 
-from mrdf import paths
+from mrdf.config.params import EvaluationParams
+from mrdf.core import paths
 from mrdf.data.dataset import Dataset
 from mrdf.evaluation.comparison import differences
 from mrdf.evaluation.report_metrics import ReportScorer
 from mrdf.evaluation.summary import Judge, Outcome
-from mrdf.params import EvaluationParams
 from mrdf.training.records import Run
 
 RIVALS = {

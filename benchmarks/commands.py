@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from mrdf import paths
+from mrdf.core import paths
 from mrdf.data.phantom import DISCS
 
 

@@ -2,7 +2,7 @@
 
 import csv
 
-from mrdf import paths
+from mrdf.core import paths
 
 # What a phantom's report says if, and only if, the case has the label.
 PHRASES = {"drusen": "玻璃膜疣", "leakage": "团状荧光渗漏", "ischemia": "提示缺血", "retinopathy": "考虑视网膜病变"}

@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from mrdf.decision import Decision
+from mrdf.config.params import GateParams
 from mrdf.evaluation.metrics import Scored, classification_metrics
-from mrdf.operations.gate import Answers, contest, duel
-from mrdf.params import GateParams
+from mrdf.inference.decision import Decision
+from mrdf.registry.gate import Answers, contest, duel
 
 CLASSES, SHARES = list("abcd"), [0.5, 0.25, 0.15, 0.1]
 # Of the noise in a model's logits: the share that belongs to the case, and so is the same for every model.

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mrdf import Predictor, paths
+from mrdf import Predictor
+from mrdf.config.params import PhantomParams
+from mrdf.core import paths
+from mrdf.core.files import read_json
 from mrdf.data.phantom import DISCS, write_phantom
-from mrdf.files import read_json
-from mrdf.params import PhantomParams
 
 CAUSES = {"retinopathy": ("haemorrhage", "leakage")}
 

@@ -7,16 +7,16 @@ mrdf init DIR --preset paper --set phantom.cases=400 --set phantom.size=224 && c
 import sys
 from pathlib import Path
 
-from mrdf import paths
+from mrdf.config.params import Variant, load_params
+from mrdf.core import paths
 from mrdf.data.dataset import Dataset
 from mrdf.data.splits import Parts
-from mrdf.params import Variant, load_params
-from mrdf.stages.preprocess import load_images
-from mrdf.training.batches import Feed
+from mrdf.export.int8 import add_int8
+from mrdf.export.onnx_graphs import export_graphs
 from mrdf.training.checkpoints import Checkpoint
-from mrdf.training.fast_form import add_int8
-from mrdf.training.onnx_export import export_graphs
+from mrdf.training.loader import Feed
 from mrdf.training.run import train_run
+from mrdf.workflow.stages.preprocess import load_images
 
 folder, dataset = Path(sys.argv[1]), Dataset.load(paths.DATASET)
 brief = Variant(model={"frozen_blocks": 6}, train={"epochs": 3, "augment": [], "schedule": "cosine"})

@@ -7,12 +7,12 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from mrdf.bench.setting import PAPER, Setting
-from mrdf.evaluation.catalogue import TABLES
+from mrdf.config.catalogue import TABLES
+from mrdf.config.params import Params, Variant
 from mrdf.models.baselines.methods import create_method
-from mrdf.params import Params, Variant
 from mrdf.training.hardware import choose_hardware
-from mrdf.training.inference import encode
+from mrdf.training.predicting import encode
+from speed.setting import PAPER, Setting
 
 params = Params(model={"pretrained": False})
 hardware = choose_hardware(params.train)

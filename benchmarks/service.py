@@ -9,7 +9,7 @@ import httpx
 import numpy as np
 import psutil
 
-from mrdf import paths
+from mrdf.core import paths
 from mrdf.data.phantom import DISCS
 
 CLIENTS = 16

@@ -10,15 +10,15 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from mrdf import paths
+from mrdf.config.params import load_params
+from mrdf.core import paths
 from mrdf.data.dataset import Dataset
 from mrdf.data.splits import Splits
 from mrdf.evaluation.metrics import classification_metrics
 from mrdf.evaluation.summary import Outcome
-from mrdf.params import load_params
-from mrdf.stages.preprocess import load_images
 from mrdf.training.checkpoints import Checkpoint
 from mrdf.training.run import train_run
+from mrdf.workflow.stages.preprocess import load_images
 
 
 def only(case, kept):

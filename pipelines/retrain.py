@@ -2,7 +2,7 @@
 
 from prefect import flow
 
-from mrdf.operations.tasks import judge_challenger, measure_drift, reproduce, sole_run
+from mrdf.workflow.tasks import judge_challenger, measure_drift, reproduce, sole_run
 
 
 @flow

@@ -2,7 +2,7 @@
 
 from prefect import flow
 
-from mrdf.operations.tasks import reproduce, sole_run
+from mrdf.workflow.tasks import reproduce, sole_run
 
 
 @flow

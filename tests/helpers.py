@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from mrdf.config.params import ImageParams, ModelParams, Params, load_params, merged
 from mrdf.data.dataset import Case, Dataset
-from mrdf.params import ImageParams, ModelParams, Params, load_params, merged
-from mrdf.schema import Schema
-from mrdf.workspace import save_params
+from mrdf.data.schema import Schema
+from mrdf.workflow.workspace import save_params
 
 BIN = Path(sys.executable).parent
 

@@ -1,1 +1,1 @@
-"""Sheets, images, checks, splits, text, the image store and the phantom."""
+"""Cases, targets and predictions, and the files that they come from."""

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mrdf.data.cases import CheckedCases, SheetCase, class_names
-from mrdf.data.identifiers import without_identifiers
-from mrdf.data.image_store import ImageStore
+from mrdf.config.params import ImageParams, ReportParams
+from mrdf.core.files import Record
+from mrdf.data.images.image_store import ImageStore
 from mrdf.data.names import class_key, patient_key
-from mrdf.data.text import sentences_of
-from mrdf.files import Record
-from mrdf.params import ImageParams, ReportParams
-from mrdf.schema import Schema
+from mrdf.data.schema import Schema
+from mrdf.data.sheets.join import CheckedCases, SheetCase, class_names
+from mrdf.data.text.identifiers import without_identifiers
+from mrdf.data.text.segment import sentences_of
 
 
 @dataclass(slots=True)

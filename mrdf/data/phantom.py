@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from mrdf.files import write_csv, write_json
-from mrdf.parallel import ahead
-from mrdf.params import PhantomParams
-from mrdf.terminal import progress
+from mrdf.config.params import PhantomParams
+from mrdf.core.files import write_csv, write_json
+from mrdf.core.parallel import ahead
+from mrdf.core.terminal import progress
 
 FFA_VIEWS = ["ffa_1", "ffa_2", "ffa_3", "ffa_4"]
 # Where the optic disc lies in each view, as shares of the side.

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from natsort import natsorted
 
+from mrdf.config.params import SplitParams
+from mrdf.core.errors import InputError
+from mrdf.core.files import Record
 from mrdf.data.dataset import Case, Dataset, label_matrix
 from mrdf.data.names import folded
-from mrdf.errors import InputError
-from mrdf.files import Record
-from mrdf.params import SplitParams
 
 HELD_OUT = ("holdout", "test")
 VALIDATION_SHARE = 0.1

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from natsort import natsort_keygen, ns
 
-from mrdf.data.sheets import Picture
+from mrdf.data.sheets.reader import Picture
 
 Item = TypeVar("Item")
 natural = natsort_keygen(alg=ns.IGNORECASE)

@@ -1,1 +1,1 @@
-"""Metrics and summaries."""
+"""Scoring predictions, with intervals."""

@@ -2,11 +2,11 @@
 
 from pydantic import BaseModel
 
+from mrdf.core.files import Record
 from mrdf.evaluation.intervals import Interval, interval
 from mrdf.evaluation.metrics import classification_metrics
 from mrdf.evaluation.plan import Plan
 from mrdf.evaluation.summary import Figures, Judge, Metrics, Outcome, VariantSummary
-from mrdf.files import Record
 
 COMPARED = ("accuracy", "f1", "auroc")
 PROBE, SHORTCUT = "linear probe", "view counts and image sizes"

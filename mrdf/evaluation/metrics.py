@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mrdf.decision import Decision
+from mrdf.inference.decision import Decision
 
 CALIBRATION_BINS = 10
 

@@ -1,7 +1,7 @@
 """What one of the paper's tables comes to on the user's data."""
 
-from mrdf.files import Record
-from mrdf.params import Recipe
+from mrdf.config.params import Recipe
+from mrdf.core.files import Record
 
 
 class Plan(Record):

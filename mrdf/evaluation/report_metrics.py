@@ -9,8 +9,8 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.meteor.meteor import Meteor
 from pycocoevalcap.rouge.rouge import Rouge
 
-from mrdf.data.text import scoring_words
-from mrdf.terminal import say
+from mrdf.core.terminal import say
+from mrdf.data.text.segment import scoring_words
 
 REPORT_METRICS = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider")
 

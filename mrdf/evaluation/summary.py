@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import BaseModel
 
+from mrdf.config.params import EvaluationParams, Recipe
+from mrdf.core.errors import InputError
+from mrdf.core.files import Record
 from mrdf.data.dataset import Case, Dataset, label_matrix
 from mrdf.data.names import class_key
-from mrdf.errors import InputError
 from mrdf.evaluation.intervals import Interval, interval, resampled
 from mrdf.evaluation.metrics import (
     Scored,
@@ -20,8 +22,6 @@ from mrdf.evaluation.metrics import (
     weighted_metrics,
 )
 from mrdf.evaluation.report_metrics import ReportScorer
-from mrdf.files import Record
-from mrdf.params import EvaluationParams, Recipe
 from mrdf.training.records import Epoch, Predictions, Run
 
 Metrics = dict[str, float | None]

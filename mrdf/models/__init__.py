@@ -1,1 +1,1 @@
-"""The network of the paper's section 3."""
+"""The networks: the paper's, what MRDF adds around it, and the other methods."""

@@ -14,10 +14,10 @@ from safetensors.torch import load_file
 from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor
 
-from mrdf import paths
-from mrdf.errors import InputError
-from mrdf.models.backbone import Backbone
-from mrdf.params import ModelParams
+from mrdf.config.params import ModelParams
+from mrdf.core import paths
+from mrdf.core.errors import InputError
+from mrdf.models.paper.vit import Backbone
 
 WEIGHTS_FILE = "model.safetensors"
 REACH_SECONDS = 5

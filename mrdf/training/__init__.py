@@ -1,1 +1,1 @@
-"""The training loop and what feeds it."""
+"""Fitting: the loop, the probes and calibration."""

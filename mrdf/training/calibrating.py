@@ -3,13 +3,13 @@
 import numpy as np
 from torch import nn
 
-from mrdf.decision import Decision
-from mrdf.evaluation.calibration import fit_temperature, fit_thresholds, plain_decision
-from mrdf.models.network import MRDF
-from mrdf.params import TrainParams
-from mrdf.terminal import say
-from mrdf.training.batches import Feed
+from mrdf.config.params import TrainParams
+from mrdf.core.terminal import say
+from mrdf.inference.decision import Decision
+from mrdf.models.paper.network import MRDF
+from mrdf.training.calibration import fit_temperature, fit_thresholds, plain_decision
 from mrdf.training.hardware import Hardware
+from mrdf.training.loader import Feed
 from mrdf.training.probing import choose_share, fit_probes
 
 

@@ -11,8 +11,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from mrdf.files import replacing
-from mrdf.terminal import say
+from mrdf.core.files import replacing
+from mrdf.core.terminal import say
 from mrdf.training.records import Epoch
 
 # A large model on a small set can take as long to save as to train for an epoch.

@@ -11,10 +11,10 @@ from timm.models.vision_transformer import Block
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from mrdf.errors import InputError
-from mrdf.models.cfft import MMCAM
-from mrdf.models.mfswfm import WindowBlock
-from mrdf.params import TrainParams
+from mrdf.config.params import TrainParams
+from mrdf.core.errors import InputError
+from mrdf.models.paper.cfft import MMCAM
+from mrdf.models.paper.mfswfm import WindowBlock
 
 
 @dataclass(frozen=True)

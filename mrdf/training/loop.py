@@ -6,18 +6,18 @@ import time
 import numpy as np
 import torch
 
-from mrdf.decision import Decision
-from mrdf.errors import InputError
+from mrdf.config.params import TrainParams
+from mrdf.core.errors import InputError
+from mrdf.core.terminal import progress, say
 from mrdf.evaluation.metrics import Scored, classification_metrics
-from mrdf.params import TrainParams
-from mrdf.terminal import progress, say
+from mrdf.inference.decision import Decision
 from mrdf.training.augment import augmented, with_modalities_dropped
-from mrdf.training.batches import Batch, Feed, in_chunks
 from mrdf.training.checkpoints import Checkpoint, TrainingState
+from mrdf.training.distributed import Team
+from mrdf.training.loader import Batch, Feed, in_chunks
 from mrdf.training.losses import JointLoss
 from mrdf.training.optimizer import create_optimizer, learning_rate
 from mrdf.training.records import Epoch
-from mrdf.training.team import Team
 
 
 class Trainer:

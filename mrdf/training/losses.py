@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mrdf.params import LossWeights
-from mrdf.training.batches import Batch
+from mrdf.config.params import LossWeights
+from mrdf.training.loader import Batch
 
 
 def class_weights(labels: np.ndarray, multi_label: bool, balance: float) -> np.ndarray:

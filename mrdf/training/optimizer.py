@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
-from mrdf.params import TrainParams
+from mrdf.config.params import TrainParams
 
 WARM_UP = 0.1
 PLATEAU_PATIENCE = 10

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 
 from mrdf.data.splits import linked_groups
-from mrdf.evaluation.calibration import plain_decision
-from mrdf.models.network import MRDF, Stream
-from mrdf.training.batches import Feed
+from mrdf.models.paper.network import MRDF, Stream
+from mrdf.training.calibration import plain_decision
 from mrdf.training.hardware import Hardware
+from mrdf.training.loader import Feed
 
 # The solve takes memory by the square of the cases.
 MOST_CASES = 10_000

@@ -2,10 +2,10 @@
 
 from pydantic import BaseModel
 
-from mrdf.decision import Decision
-from mrdf.files import Record
-from mrdf.params import ImageParams, Recipe
-from mrdf.schema import Schema
+from mrdf.config.params import ImageParams, Recipe
+from mrdf.core.files import Record
+from mrdf.data.schema import Schema
+from mrdf.inference.decision import Decision
 
 
 class Epoch(BaseModel):

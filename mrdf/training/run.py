@@ -5,30 +5,30 @@ from functools import partial
 
 import torch
 
+from mrdf.config.params import Recipe
+from mrdf.core.errors import InputError
+from mrdf.core.terminal import say
+from mrdf.data.array_store import ArrayStore
 from mrdf.data.dataset import Case, Dataset
+from mrdf.data.schema import Schema
 from mrdf.data.splits import Parts
-from mrdf.data.store import ArrayStore
-from mrdf.data.vocabulary import SPECIAL, build_vocabulary
-from mrdf.drafting import Drafter
-from mrdf.errors import InputError
+from mrdf.data.text.vocabulary import SPECIAL, build_vocabulary
 from mrdf.evaluation.metrics import Scored, classification_metrics
+from mrdf.inference.drafting import Drafter
 from mrdf.models.baselines.composed import Composed
 from mrdf.models.baselines.methods import create_method
-from mrdf.models.network import MRDF
+from mrdf.models.paper.network import MRDF
 from mrdf.models.weights import load_pretrained
-from mrdf.params import Recipe
-from mrdf.schema import Schema
-from mrdf.terminal import say
-from mrdf.training.batches import Feed
 from mrdf.training.calibrating import calibrate
 from mrdf.training.checkpoints import Checkpoint
-from mrdf.training.frozen import frozen_tokens
-from mrdf.training.inference import predict
+from mrdf.training.distributed import Team, assembled
+from mrdf.training.feature_cache import frozen_tokens
+from mrdf.training.initialization import start_from_the_data
+from mrdf.training.loader import Feed
 from mrdf.training.loop import Trainer
 from mrdf.training.losses import JointLoss, VoteLoss, class_weights
+from mrdf.training.predicting import predict
 from mrdf.training.records import Predictions, Run
-from mrdf.training.start import start_from_the_data
-from mrdf.training.team import Team, assembled
 
 TIMED_CASES = 8
 # Of a GPU's memory. The paper's recipe needs the rest of its 24 GB.

@@ -1,9 +1,9 @@
 import numpy as np
 from PIL import Image
 
+from mrdf.config.params import PhantomParams
+from mrdf.core.files import read_json
 from mrdf.data.phantom import Lesion, describe, write_phantom
-from mrdf.files import read_json
-from mrdf.params import PhantomParams
 
 
 def labels(*planted):

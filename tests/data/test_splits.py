@@ -3,10 +3,10 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
+from mrdf.config.params import SplitParams
+from mrdf.core.errors import InputError
 from mrdf.data.dataset import label_matrix
 from mrdf.data.splits import make_splits
-from mrdf.errors import InputError
-from mrdf.params import SplitParams
 from tests.helpers import case, dataset_of
 
 PARAMS = SplitParams(holdout=0.15)

@@ -9,11 +9,11 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 
+from mrdf.config.params import PhantomParams
+from mrdf.core.files import read_json
 from mrdf.data.names import patient_key
 from mrdf.data.phantom import write_phantom
 from mrdf.data.splits import is_held_out
-from mrdf.files import read_json
-from mrdf.params import PhantomParams
 from tests.drills.tools import TRACE, beyond_loopback, processes_in, silent, stage_process, started, wait_for
 from tests.helpers import prefect_rows, read_rows, run, set_params, write_rows
 

@@ -8,7 +8,7 @@ from functools import partial
 
 import psutil
 
-from mrdf.files import read_json
+from mrdf.core.files import read_json
 from tests.drills.tools import processes_in, stage_process, started, wait_for
 from tests.helpers import commit_all, run, stages_run
 

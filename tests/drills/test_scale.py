@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mrdf.files import read_json
+from mrdf.core.files import read_json
 from tests.drills.tools import processes_in, silent, wait_for
 from tests.helpers import prefect_rows, run, set_params, stages_run
 

@@ -8,7 +8,7 @@ from tempfile import NamedTemporaryFile
 
 import psutil
 
-from mrdf.operations.processes import end_tree
+from mrdf.core.processes import end_tree
 from tests.helpers import environment, run
 
 TRACE = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=bind,connect,sendto,sendmsg,sendmmsg", "-o"]

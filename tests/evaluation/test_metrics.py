@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from mrdf.decision import Decision
-from mrdf.evaluation.calibration import fit_temperature, fit_thresholds, plain_decision
 from mrdf.evaluation.intervals import interval, resampled
 from mrdf.evaluation.metrics import Scored, class_metrics, classification_metrics, weighted_metrics
+from mrdf.inference.decision import Decision
+from mrdf.training.calibration import fit_temperature, fit_thresholds, plain_decision
 
 
 def noisy(multi_label, cases=200, seed=0):

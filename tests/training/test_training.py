@@ -6,23 +6,23 @@ import timm
 import torch
 from safetensors.torch import save_file
 
+from mrdf.config.params import Recipe, ReportParams, TrainParams
+from mrdf.core.errors import InputError
+from mrdf.data.array_store import ArrayStore
+from mrdf.data.schema import Schema
 from mrdf.data.splits import Parts
-from mrdf.data.store import ArrayStore
-from mrdf.data.vocabulary import SPECIAL
-from mrdf.errors import InputError
-from mrdf.models.network import MRDF
-from mrdf.params import Recipe, ReportParams, TrainParams
-from mrdf.schema import Schema
+from mrdf.data.text.vocabulary import SPECIAL
+from mrdf.models.paper.network import MRDF
 from mrdf.training import checkpoints
 from mrdf.training.augment import _resampled, augmented, with_modalities_dropped
-from mrdf.training.batches import Feed
 from mrdf.training.checkpoints import Checkpoint
 from mrdf.training.hardware import choose_hardware
-from mrdf.training.inference import encode
+from mrdf.training.initialization import start_from_the_data
+from mrdf.training.loader import Feed
 from mrdf.training.losses import JointLoss
 from mrdf.training.optimizer import learning_rate
+from mrdf.training.predicting import encode
 from mrdf.training.run import train_run
-from mrdf.training.start import start_from_the_data
 from tests.helpers import case, dataset_of, tiny_model
 
 REPORTS = [[["dark", "eye", "."]], [["bright", "eye", "."], ["recheck", "."]]]

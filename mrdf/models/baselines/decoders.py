@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mrdf.data.vocabulary import END, PAD, START, UNKNOWN, as_text
-from mrdf.drafting import Drafter
+from mrdf.data.text.vocabulary import END, PAD, START, UNKNOWN, as_text
+from mrdf.inference.drafting import Drafter
 from mrdf.models.baselines.encoders import Kit
 from mrdf.models.masking import MASKED
-from mrdf.models.relstm import ReLSTM, word_loss
+from mrdf.models.paper.relstm import ReLSTM, word_loss
 
 
 class Decoder(Protocol):

@@ -10,12 +10,12 @@ from timm.data import resolve_model_data_config
 from timm.models.vgg import VGG
 from torch import Tensor, nn
 
-from mrdf.errors import InputError
+from mrdf.config.params import Recipe
+from mrdf.core.errors import InputError
+from mrdf.data.schema import Schema
 from mrdf.models.baselines.backbones import OWN_NETWORKS
 from mrdf.models.masking import for_present
 from mrdf.models.weights import weights_file
-from mrdf.params import Recipe
-from mrdf.schema import Schema
 
 # By the start of a network's name.
 REDUCED: dict[str, dict[str, Any]] = {

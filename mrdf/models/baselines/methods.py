@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import nn
 
-from mrdf.errors import InputError
+from mrdf.config.params import ModelParams, Recipe
+from mrdf.core.errors import InputError
+from mrdf.data.schema import Schema
 from mrdf.models.baselines import fusions, volumes
 from mrdf.models.baselines.composed import Composed
 from mrdf.models.baselines.decoders import CoAtt, Flat, Hierarchical, TieNet
 from mrdf.models.baselines.encoders import Encoder, Kit
-from mrdf.params import ModelParams, Recipe
-from mrdf.schema import Schema
 
 KNOWN = "Wired as its authors or a standard library have it."
 INFERRED = "Inferred from a description and its size."

@@ -1,0 +1,100 @@
+"""The network's own paths: prediction and training, on a CPU and on a GPU."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from mrdf.config.params import TrainParams
+from mrdf.export.int8 import write_int8
+from mrdf.export.onnx_graphs import export_graphs
+from mrdf.inference.bundle import Graphs
+from mrdf.training.distributed import Team
+from mrdf.training.hardware import choose_hardware
+from mrdf.training.loader import Batch
+from mrdf.training.loop import Trainer
+from mrdf.training.losses import JointLoss
+from mrdf.training.predicting import encode
+from speed.setting import PAPER, Race, Setting
+
+
+def _eager(setting: Setting, batch: Batch) -> dict[str, Callable[[], object]]:
+    model = setting.network().eval()
+
+    @torch.inference_mode()
+    def predict(mixed: bool) -> object:
+        with torch.autocast(setting.device, torch.bfloat16, enabled=mixed):
+            return model(batch.views, batch.present)[0].cpu()
+
+    return {"plain": partial(predict, False), "autocast": partial(predict, True)}
+
+
+def predict_cpu(setting: Setting) -> Race:
+    """One case from decoded images. Export tries `ours`, then `careful_int8`, and otherwise keeps the exact `onnx`."""
+    feed, folder = setting.feed(1), setting.folder
+    export_graphs(setting.network(), setting.size, list(PAPER.views.values()), folder)
+    batch = feed.batch(np.arange(1), torch.device("cpu"))
+    inputs = [[each.numpy() for each in own] for own in (batch.views, batch.present)]
+    routes: dict[str, Callable[[], object]] = {}
+    for name, careful in (("ours", False), ("careful_int8", True)):
+        write_int8(folder, feed, careful)
+        routes[name] = partial(Graphs(folder, int8=True).logits, *inputs)
+    return Race(1, {**routes, **_eager(setting, batch), "onnx": partial(Graphs(folder).logits, *inputs)})
+
+
+def predict_gpu(setting: Setting, cases: int = 256) -> Race:
+    """Scoring, as a fold's end does it. The others get their batch ready on the device."""
+    params = TrainParams(device=setting.device)
+    hardware, model, feed = choose_hardware(params), setting.network(), setting.feed(cases)
+    hardware.compile_blocks(model)
+    feed.move_to(hardware.device)
+    ours = partial(encode, model, feed, hardware, params.batch_size)
+    return Race(cases, {"ours": ours, **_eager(setting, feed.batch(np.arange(cases), hardware.device))})
+
+
+def trainer_for(setting: Setting, **changes: object) -> Trainer:
+    params = TrainParams.model_validate({"device": setting.device, **changes})
+    return Trainer(JointLoss(setting.network(), params.loss_weights, np.ones(10), False), params, Team(params))
+
+
+def _training(setting: Setting, size: int, steps: int) -> Race:
+    """Loading is included, except for `autocast`, whose batch is ready: that leaves it its best chance."""
+    trainer, feed, model = trainer_for(setting), setting.feed(size), setting.network()
+    state, device, optimizer = (
+        trainer.first_state(),
+        trainer.hardware.device,
+        torch.optim.Adam(model.parameters(), 1e-4),
+    )
+    if device.type == "cuda":
+        feed.move_to(device)
+    ready = feed.batch(np.arange(size), device)
+
+    def ours() -> float:
+        return [trainer.step(state, feed.batch(np.arange(size), device), 1e-4) for _ in range(steps)][-1].item()
+
+    def eager(mixed: bool) -> float:
+        for _ in range(steps):
+            views = ready.views
+            if not mixed:
+                views = list((255 * setting.plain_batch(size).to(device)).movedim(2, 4).split([1, 4], dim=1))
+            with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
+                loss = F.cross_entropy(model(views, ready.present)[0], ready.labels)
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        return loss.item()
+
+    routes: dict[str, Callable[[], object]] = {"ours": ours, "plain": partial(eager, False)}
+    # Emulated, one step would take minutes.
+    native = trainer.hardware.dtype == torch.bfloat16
+    return Race(size * steps, routes | ({"autocast": partial(eager, True)} if native else {}))
+
+
+def train_cpu(setting: Setting) -> Race:
+    return _training(setting, size=4, steps=1)
+
+
+def train_gpu(setting: Setting, steps: int = 20) -> Race:
+    return _training(setting, size=16, steps=steps)

@@ -1,0 +1,61 @@
+"""The paths around the network: decoding, batches and drafts."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from PIL import Image
+
+from mrdf.config.params import ImageParams, TrainParams
+from mrdf.data.images.prepare import prepare
+from mrdf.data.text.vocabulary import START
+from mrdf.inference.drafting import Drafter
+from mrdf.models.paper.relstm import ReLSTM
+from mrdf.training.augment import augmented
+from mrdf.training.predicting import write_drafts
+from speed.setting import Race, Setting
+
+CASES = 16
+
+
+def preprocess(setting: Setting) -> Race:
+    """Five JPEGs of 2,500 px on one thread: ours with the retina crop, and Pillow's full decode and resize."""
+    files = setting.photographs(2500).values()
+    return Race(
+        1,
+        {
+            "ours": lambda: [prepare(path, "cfp", ImageParams()) for path in files],
+            "plain": lambda: [Image.open(path).convert("RGB").resize((224, 224)) for path in files],
+        },
+    )
+
+
+def batches(setting: Setting) -> Race:
+    """An augmented batch: from the store, and from 512 px files through Pillow."""
+    feed, kinds = setting.feed(CASES), TrainParams().augment
+
+    def ours() -> list[torch.Tensor]:
+        return [augmented(own, kinds) for own in feed.batch(np.arange(CASES), torch.device("cpu")).views]
+
+    return Race(CASES, {"ours": ours, "plain": lambda: setting.plain_batch(CASES)})
+
+
+def draft_reports(_: Setting) -> Race:
+    """16 reports of 10 sentences of 20 words: all at once, and a loop over cases, sentences and words."""
+    decoder, visual = ReLSTM(768, 256, 755, 10, 0).eval(), torch.randn(CASES, 768)
+    # Never stop early, so that both do the same work.
+    decoder.stop.bias.data[:] = decoder.next_word.bias.data[:4] = -1e3
+
+    @torch.inference_mode()
+    def loop() -> Iterator[int]:
+        for own in visual:
+            for topic in decoder.plan(own[None], torch.zeros(0))[0][0]:
+                word, state = torch.tensor([START]), [torch.zeros(1, 256)] * 2
+                for _ in range(20):
+                    logits, *state = decoder.step(topic[None], word, *state)
+                    yield int(word := logits.argmax(1))
+
+    def ours() -> list[str]:
+        return write_drafts(decoder, visual, np.zeros((CASES, 0)), Drafter(["word"] * 755, 20))
+
+    return Race(CASES, {"ours": ours, "plain": lambda: list(loop())})

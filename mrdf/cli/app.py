@@ -1,0 +1,66 @@
+"""The `mrdf` command."""
+
+import io
+import sys
+
+import typer
+
+from mrdf.cli import manage_versions, measure, operate, predict, prepare_workspace
+from mrdf.core.errors import InputError
+from mrdf.core.terminal import say
+
+TRAIN_EXTRA = {"dvc", "great_expectations", "huggingface_hub", "jieba", "mlflow", "nltk", "pandas", "prefect"}
+TRAIN_EXTRA |= {"accelerate", "cronsim", "psutil", "pycocoevalcap", "safetensors", "sklearn", "timm", "torch"}
+
+app = typer.Typer(
+    help="From multi-modal, multi-view fundus images to a registered model. For research use.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    # Typer's tracebacks can print local variables, which may hold patient data.
+    pretty_exceptions_enable=False,
+)
+for command in (
+    prepare_workspace.init,
+    prepare_workspace.check,
+    measure.score,
+    measure.bench,
+    predict.predict,
+    predict.serve,
+    manage_versions.export,
+    manage_versions.models,
+    manage_versions.promote,
+    manage_versions.rollback,
+    operate.run,
+    operate.schedule,
+    operate.ui,
+    operate.fetch,
+    operate.clean,
+):
+    app.command()(command)
+app.command(hidden=True)(prepare_workspace.stage)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app()
+    except InputError as error:
+        _fail(str(error))
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in TRAIN_EXTRA:
+            raise
+        _fail(f"This needs {error.name}, from MRDF's `train` extra. In a checkout: pip install '.[train]'")
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except Exception as error:
+        # safetensors and SQLite have error classes of their own for this.
+        if "No space left" not in str(error) and "disk is full" not in str(error):
+            raise
+        _fail("No space left on the disk. Free some, with `mrdf clean` for one, and run again to go on.")
+
+
+def _fail(message: str) -> None:
+    say(f"Error: {message}")
+    sys.exit(2)

@@ -1,0 +1,99 @@
+"""Commands on the registry."""
+
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from mrdf.cli.predict import Model
+from mrdf.core import paths
+from mrdf.core.errors import InputError
+from mrdf.core.terminal import printable
+
+if TYPE_CHECKING:
+    from mrdf.config.params import Params
+    from mrdf.registry.versions import Registry
+
+
+def _open() -> tuple["Registry", "Params"]:
+    from mrdf.config.params import load_params
+    from mrdf.registry.versions import Registry
+
+    params = load_params()
+    return Registry.open(params), params
+
+
+def export(folder: Annotated[Path, Argument(metavar="DIR")], model: Model = None) -> None:
+    """Copy the champion out as a self-contained bundle."""
+    from mrdf.inference.bundle import read_manifest
+    from mrdf.inference.predictor import locate_bundle
+
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not empty. Give a new folder.")
+    source, version = locate_bundle(model)
+    read_manifest(source)
+    shutil.copytree(source, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    print(f"Exported {read_manifest(folder).name}{f' version {version}' if version else ''} to {folder}")
+
+
+def models() -> None:
+    """List the registered versions and their aliases."""
+    from datetime import datetime
+
+    from mrdf.registry.versions import CROWNED_TAG, GATE_TAG, WITHDRAWN_TAG
+    from mrdf.study.tables import Table
+    from mrdf.workflow.last_run import LastRun
+
+    registry = _open()[0]
+    aliases = registry.aliases()
+    rows = [
+        [
+            number,
+            ", ".join(sorted(alias for alias, owner in aliases.items() if owner == number)),
+            f"{datetime.fromtimestamp(own.creation_timestamp / 1000):%Y-%m-%d %H:%M}",
+            *(own.tags.get(tag, "") for tag in ("cases", "cv_f1", GATE_TAG)),
+            "Withdrawn by rollback." if own.tags.get(WITHDRAWN_TAG) == "true" else own.tags.get(CROWNED_TAG, ""),
+        ]
+        for number, own in registry.versions().items()
+    ]
+    table = Table([registry.name, "Aliases", "Registered", "Cases", "CV F1", "Gate", "Note"], rows)
+    print(printable(table.text()) if rows else f"No model is registered as {registry.name} yet.")
+    if paths.LAST_RUN.exists():
+        print(printable(LastRun.load(paths.LAST_RUN).text()))
+
+
+def promote(
+    version: Annotated[str, Argument(help="A number or an alias.")] = "challenger",
+    force: Annotated[bool, Option("--force", help="Skip the gate.")] = False,
+    reason: Annotated[str, Option(help="Why the gate is skipped. It is recorded on the version.")] = "",
+) -> None:
+    """Make a version the champion if it passes the gate. A refusal exits 1."""
+    import json
+
+    from mrdf.inference.predictor import Predictor
+    from mrdf.registry.promotion import run_gate
+
+    if force and not reason.strip():
+        raise InputError("--force needs a --reason, which is recorded on the version.")
+    registry, params = _open()
+    number = registry.resolve(version)
+    if registry.aliases().get("champion") != number:
+        # Even a forced champion must load.
+        Predictor(registry.bundle(number))
+        if force:
+            registry.record(number, "forced", json.dumps({"reason": reason}), reason)
+            registry.crown(number, f"Forced: {reason}")
+        else:
+            verdict = run_gate(registry, number, params.gate)
+            print(printable("\n".join(verdict.lines())))
+            if not verdict.passed:
+                print(f"Version {number} is refused. To override: mrdf promote {number} --force --reason '...'")
+                raise Exit(1)
+    print(f"Version {number} is the champion.")
+
+
+def rollback() -> None:
+    """Make the previous champion the champion again."""
+    restored, withdrawn = _open()[0].roll_back()
+    print(f"Version {restored} is the champion again, and version {withdrawn} is withdrawn.")

@@ -1,0 +1,164 @@
+"""run, schedule, ui, fetch and clean."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from mrdf.core import paths
+from mrdf.core.errors import InputError, did_you_mean
+from mrdf.core.terminal import printable, say
+
+UNIT = """[Unit]
+Description=MRDF scheduled retraining
+
+[Service]
+WorkingDirectory={folder}
+ExecStart={command}
+Restart=on-failure
+RestartSec=60
+
+[Install]
+WantedBy=default.target
+"""
+
+
+def _entrypoint(name: str) -> str:
+    from mrdf.config.params import load_params
+
+    load_params()
+    flows = sorted(path.stem for path in paths.PIPELINES.glob("*.py"))
+    if name not in flows:
+        raise InputError(f"There is no flow {name!r} in {paths.PIPELINES}/. {did_you_mean(name, flows)}")
+    return f"{paths.PIPELINES / name}.py:{name}"
+
+
+def _load(entrypoint: str) -> Any:
+    """The flow. Prefect reads its settings as it is imported, so the server comes first."""
+    from mrdf.workflow.servers import join_prefect
+
+    say(f"Prefect's records go to {join_prefect()}")
+    from prefect.flows import load_flow_from_entrypoint
+
+    return load_flow_from_entrypoint(entrypoint)
+
+
+def run(flow: Annotated[str, Argument(help="retrain, study, or another file in pipelines/.")] = "retrain") -> None:
+    """Run a flow now, on Prefect."""
+    from mrdf.workflow.last_run import LastRun
+
+    state = _load(_entrypoint(flow))(return_state=True)
+    if not state.is_completed():
+        raise InputError((state.message.partition(": ")[2] or state.message).removeprefix("InputError: "))
+    if paths.LAST_RUN.exists():
+        print(printable(LastRun.load(paths.LAST_RUN).text()))
+
+
+def schedule(
+    cron: Annotated[str, Option(help='When to run, such as "0 2 1 * *" for 02:00 on the 1st of each month.')],
+    timezone: Annotated[str, Option(help="The zone of those times, such as Asia/Shanghai.")],
+    flow: str = "retrain",
+    systemd: Annotated[Path | None, Option(metavar="FILE", help="Write a user unit that does this, and exit.")] = None,
+) -> None:
+    """Retrain on a schedule, until stopped. Runs that fall due while it is stopped are made up."""
+    from zoneinfo import available_timezones
+
+    from cronsim import CronSim, CronSimError
+
+    entrypoint = _entrypoint(flow)
+    if timezone not in available_timezones():
+        raise InputError(f"{timezone!r} is not a time zone. Give a name such as Asia/Shanghai or UTC.")
+    try:
+        CronSim(cron, datetime.now())
+    except CronSimError as error:
+        raise InputError(
+            f"--cron {cron!r} is not valid: {error}. It has five fields, from minute to weekday."
+        ) from None
+    if systemd:
+        words = [sys.executable, "-m", "mrdf", "schedule", "--cron", cron, "--timezone", timezone, "--flow", flow]
+        command = " ".join(json.dumps(word.replace("%", "%%").replace("$", "$$"), ensure_ascii=False) for word in words)
+        systemd.parent.mkdir(parents=True, exist_ok=True)
+        systemd.write_text(UNIT.format(folder=str(Path.cwd()).replace("%", "%%"), command=command), encoding="utf-8")
+        print(f"Wrote {systemd}. Start it with: systemctl --user enable --now {systemd.absolute()}")
+        return
+    loaded = _load(entrypoint)
+    from prefect.schedules import Cron
+
+    say(f"{flow} runs at {cron!r}, {timezone} time, until this is stopped. `mrdf ui` shows its runs.")
+    # Left unpaused, runs that are missed wait in the database as late, and start when we do.
+    loaded.serve(schedule=Cron(cron, timezone=timezone), limit=1, pause_on_shutdown=False, print_starting_message=False)
+
+
+def ui(browser: Annotated[bool, Option(help="Open the pages.")] = True) -> None:
+    """Show MLflow's and Prefect's pages, until stopped."""
+    import threading
+    import webbrowser
+
+    from mrdf.config.params import load_params
+    from mrdf.registry.lookup import tracking_uri
+    from mrdf.registry.store import open_store
+    from mrdf.workflow.servers import join_prefect, mlflow_server
+
+    params = load_params()
+    open_store(params)
+    with mlflow_server(tracking_uri(params)) as mlflow:
+        prefect = join_prefect()
+        print(f"MLflow: {mlflow}\nPrefect: {prefect} (its password is in {paths.PREFECT_PASSWORD})", flush=True)
+        for address in (mlflow, prefect) if browser else ():
+            webbrowser.open(address)
+        threading.Event().wait()
+
+
+def fetch() -> None:
+    """Put the pretrained weights in weights/, for a machine with no network."""
+    from mrdf.config.catalogue import TABLES, VARIANTS, check_tables
+    from mrdf.config.params import Variant, load_params
+    from mrdf.core.files import replacing
+    from mrdf.models.baselines.methods import pretrained_networks
+    from mrdf.models.weights import fetched_path, weights_file
+
+    params = load_params()
+    check_tables(params)
+    rows = [VARIANTS[name] for table in params.tables for name in (TABLES[table][1] if table in TABLES else [table])]
+    networks = set()
+    for recipe in map(params.varied, [*(params.candidates | params.ablations).values(), *rows, Variant()]):
+        if recipe.method:
+            networks |= pretrained_networks(recipe)
+        elif recipe.model.pretrained is True:
+            networks.add(recipe.model.backbone)
+    for network in sorted(networks):
+        with replacing(fetched_path(network)) as scratch:
+            shutil.copyfile(weights_file(network), scratch)
+        print(fetched_path(network))
+    print("This workspace now trains without a network.")
+
+
+def clean(
+    versions: Annotated[bool, Option("--versions", help="Also delete versions that no alias or gate needs.")] = False,
+) -> None:
+    """Free space: decoded images, backbone tokens, and stage outputs that nothing refers to."""
+    from mrdf.config.params import load_params
+    from mrdf.core.processes import child_environment
+    from mrdf.registry.versions import Registry
+    from mrdf.workflow.dvc_driver import someone_else_is_reproducing
+    from mrdf.workflow.last_run import flow_is_running
+
+    params, free = load_params(), shutil.disk_usage(os.curdir).free
+    if flow_is_running() or someone_else_is_reproducing():
+        raise InputError("A run is using this workspace. Clean it when that has ended.")
+    shutil.rmtree(paths.CACHE, ignore_errors=True)
+    for leftover in (*paths.CHECKPOINTS.glob(".*.part"), *paths.CHECKPOINTS.glob("*.damaged")):
+        leftover.unlink()
+    command = ["dvc", "gc", "--all-commits", "--all-experiments", "--force"]
+    collected = subprocess.run(command, env=child_environment(), capture_output=True, text=True)
+    if collected.returncode:
+        raise InputError(f"The caches are cleared, but `dvc gc` failed: {collected.stderr.strip()}")
+    if versions:
+        print(f"Deleted versions: {', '.join(Registry.open(params).prune()) or 'none'}")
+    print(f"Freed {max(0, shutil.disk_usage(os.curdir).free - free) / 1e6:,.0f} MB.")

@@ -1,0 +1,99 @@
+"""init, check, and the entry point of DVC's stages."""
+
+import gc
+import importlib
+import json
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from mrdf.core.errors import InputError
+from mrdf.core.terminal import printable, say
+
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def _column(text: str) -> Any:
+    return Option(metavar="COL", help=text)
+
+
+def _names(listed: str) -> list[str]:
+    return [name.strip() for name in listed.replace("，", ",").split(",") if name.strip()]
+
+
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR")],
+    sheet: Annotated[str | None, Option(metavar="FILE", help="CSV, TSV or xlsx, or a pattern of several.")] = None,
+    images: Annotated[
+        str | None, Option(metavar="DIR", help="Where image paths start; with no sheet, a folder per class.")
+    ] = None,
+    preset: Annotated[
+        Literal["demo", "cpu", "gpu", "paper"] | None, Option(help="By default, cpu or gpu by the hardware.")
+    ] = None,
+    settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any key of params.yaml.")] = None,
+    case: Annotated[str | None, _column("The case's id.")] = None,
+    patient: Annotated[str | None, _column("The patient's id.")] = None,
+    modality: Annotated[
+        list[str] | None, Option(metavar="NAME=COL[,COL...]", help="A modality's columns, one a view.")
+    ] = None,
+    label: Annotated[str | None, _column("One class a case.")] = None,
+    labels: Annotated[str | None, Option(metavar="COL[,COL...]", help="One list column, or 0/1 columns.")] = None,
+    report: Annotated[str | None, _column('The report; "" for none.')] = None,
+) -> None:
+    """Make a workspace for a sheet of cases, or for the synthetic demo."""
+    from mrdf.workflow.workspace import create_workspace
+
+    modalities: dict[str, list[str]] = {}
+    for given in modality or ():
+        name, equals, listed = given.partition("=")
+        if equals and not (name.strip() and _names(listed)):
+            raise InputError(f"--modality takes NAME=COL[,COL...], such as ffa=early,late, not {given!r}.")
+        modalities.setdefault(name.strip().lower(), []).extend(_names(listed or name))
+    columns = {"case": case, "patient": patient, "label": label, "report": report}
+    mapping = {**columns, "modalities": modalities, "labels": _names(labels or "")}
+    for line in create_workspace(
+        folder, preset, {"sheet": sheet, "images": images, "columns": mapping}, settings or []
+    ):
+        print(printable(line))
+    print(f"Next: cd {shlex.quote(str(folder))} && dvc repro")
+    if not shutil.which("mrdf"):
+        say(f"DVC's stages run `mrdf`: activate this environment, or add {Path(sys.executable).parent} to PATH.")
+
+
+def check(as_json: AsJson = False) -> None:
+    """Check the workspace's data, and write results/checks.html."""
+    from mrdf.config.params import load_params
+    from mrdf.core import paths
+    from mrdf.workflow.stages.ingest import ingest
+    from mrdf.workflow.stages.validate import validate
+
+    params = load_params()
+    summary = validate(ingest(params), params).summary
+    lines = [*summary.lines(), f"No errors. {paths.CHECKS_PAGE} shows what the model will see."]
+    print(json.dumps(summary.model_dump()) if as_json else printable("\n".join(lines)))
+
+
+def stage(name: str, arguments: Annotated[list[str] | None, Argument()] = None) -> None:
+    """Run one stage of dvc.yaml."""
+    from filelock import FileLock
+
+    from mrdf.config.params import load_params
+    from mrdf.core import paths
+    from mrdf.workflow.dvc_driver import end_with_dvc
+    from mrdf.workflow.last_run import refuse_during_flow
+
+    end_with_dvc()
+    refuse_during_flow()
+    params, arguments = load_params(), arguments or []
+    # A stage takes a moment to follow a `dvc` that is killed, and the next run must wait for it.
+    with FileLock(paths.LOCKS / "-".join([name, *arguments])):
+        # Searching torch's and MLflow's modules for garbage, as they load and at exit, costs seconds a stage.
+        gc.disable()
+        module = importlib.import_module(f"mrdf.workflow.stages.{name}")
+        gc.freeze()
+        gc.enable()
+        module.run(params, *arguments)

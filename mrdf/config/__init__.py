@@ -1,0 +1,1 @@
+"""The settings in params.yaml, the presets and the paper's tables."""

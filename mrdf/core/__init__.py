@@ -1,0 +1,1 @@
+"""Errors, files, processes and progress. Nothing here knows about eyes."""

@@ -1,0 +1,119 @@
+"""CSV, TSV and xlsx files as rows of text under a header."""
+
+import csv
+import io
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+from mrdf.core.errors import InputError, did_you_mean
+
+MAX_ROWS = 2_000_000
+MAX_BYTES = 500_000_000
+HEADER_SEARCH_ROWS = 30
+
+HeaderScore = Callable[[list[str]], int]
+
+
+@dataclass
+class Table:
+    name: str
+    header: list[str]
+    rows: Iterable[tuple[int, list[str]]]
+    """Rows that hold something, as wide as the header, numbered as a spreadsheet shows them."""
+
+
+def read_table(path: Path, score: HeaderScore, encoding: str, worksheet: str | None) -> Table:
+    """`score` counts the cells of a row that are expected in the header, which may lie under a title."""
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB for a sheet.")
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise InputError(f"{path}: this format is not read. Save it as .xlsx or CSV.")
+    is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
+    rows = _workbook_rows(path, score, worksheet) if is_workbook else _text_rows(path, score, encoding)
+    top = list(islice(rows, HEADER_SEARCH_ROWS))
+    if not any(map(any, top)):
+        raise InputError(f"{path} is empty.")
+    at = max(range(len(top)), key=lambda i: (score(top[i]), sum(map(bool, top[i]))))
+    header = top[at][: max(i for i, cell in enumerate(top[at]) if cell) + 1]
+
+    def body() -> Iterator[tuple[int, list[str]]]:
+        below = (row for part in (top[at + 1 :], rows) for row in part)
+        for number, row in enumerate(below, start=at + 2):
+            if number > MAX_ROWS:
+                raise _too_long(path)
+            if not is_workbook and any(row[len(top[at]) :]):
+                raise InputError(
+                    f"{path}, row {number}: it has more cells than the header's {len(header)}. "
+                    "Put double quotes around text that contains the separator."
+                )
+            if any(row[: len(header)]):
+                yield number, (row + [""] * len(header))[: len(header)]
+
+    return Table(str(path), header, body())
+
+
+def _too_long(path: Path) -> InputError:
+    return InputError(f"{path} is over the limit of {MAX_ROWS:,} rows.")
+
+
+def _best_score(rows: Iterable[list[str]], score: HeaderScore) -> tuple[int, int]:
+    return max(((score(row), len(row)) for row in islice(rows, HEADER_SEARCH_ROWS)), default=(0, 0))
+
+
+def _text_rows(path: Path, score: HeaderScore, encoding: str) -> Iterator[list[str]]:
+    try:
+        text = path.read_text(encoding).removeprefix("\ufeff")
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not {encoding} text. Set data.encoding (`--set data.encoding=...` for init, "
+            "`--encoding` for predict): gb18030 for Chinese Excel's CSV (GBK), utf-16 for its Unicode Text, "
+            "cp1252 for Western Excel's CSV."
+        ) from None
+    if text.count("\n") > MAX_ROWS:
+        raise _too_long(path)
+    start = text[: csv.field_size_limit()].splitlines()
+    separator = max(",;\t", key=lambda each: _best_score(csv.reader(start, delimiter=each), score))
+    number = 0
+    try:
+        for row in csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True):
+            number += 1
+            yield [cell.strip() for cell in row]
+    except csv.Error as error:
+        raise InputError(f"{path}, row {number + 1}: {error}. Look for a double quote that is not closed.") from None
+
+
+def _workbook_rows(path: Path, score: HeaderScore, worksheet: str | None) -> Iterator[list[str]]:
+    import openpyxl
+
+    def rows_of(name: str) -> Iterator[list[str]]:
+        # Some programs record the wrong extent, which would silently cut the rows short.
+        book[name].reset_dimensions()
+        return ([cell_text(value) for value in row] for row in book[name].iter_rows(values_only=True))
+
+    try:
+        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+    except (BadZipFile, KeyError, OSError):
+        raise InputError(f"{path} is not a readable xlsx file. Save it again, without a password.") from None
+    names = [sheet.title for sheet in book.worksheets]
+    if worksheet is None:
+        scores = {name: _best_score(rows_of(name), score)[0] for name in names}
+        best = [name for name in names if scores[name] == max(scores.values())]
+        if len(best) > 1 and scores[best[0]]:
+            raise InputError(f"{path} has cases on worksheets {', '.join(best)}. Name one in data.worksheet.")
+        worksheet = best[0]
+    elif worksheet not in names:
+        raise InputError(f"{path} has no worksheet {worksheet!r}. {did_you_mean(worksheet, names)}")
+    return rows_of(worksheet)
+
+
+def cell_text(value: Any) -> str:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        # Excel keeps 15 digits: a longer id is already damaged, and is shown as such.
+        if abs(value) >= 1e15:
+            return f"{value:.5E}"
+        return str(int(value)) if value == int(value) else str(value)
+    return "" if value is None else str(value).strip()

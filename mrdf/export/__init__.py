@@ -1,0 +1,1 @@
+"""A trained model as verified ONNX graphs, exact and in int8."""

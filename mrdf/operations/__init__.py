@@ -1,1 +1,0 @@
-"""Running a workspace over time: the gate, scheduled retraining and upkeep."""

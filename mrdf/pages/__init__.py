@@ -1,1 +1,0 @@
-"""Self-contained HTML pages. Every value is escaped, and nothing is loaded from elsewhere."""

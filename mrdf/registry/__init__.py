@@ -1,0 +1,1 @@
+"""Registered versions, the gate and lineage. The only code that imports MLflow."""

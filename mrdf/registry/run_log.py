@@ -1,0 +1,92 @@
+"""Runs, written from stage outputs. A run is keyed by its content, so writing it twice makes one."""
+
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param
+
+from mrdf.config.params import Params, Recipe
+from mrdf.core import paths
+from mrdf.core.files import digest_of, file_digest
+from mrdf.evaluation.summary import VariantSummary
+from mrdf.registry.store import open_store
+from mrdf.training.records import Epoch
+
+KEY = "mrdf.key"
+
+
+@dataclass
+class RunLog:
+    client: MlflowClient
+    experiment: str
+    tags: dict[str, str]
+    """For every run: the data's hash, and whether it is synthetic."""
+
+    @classmethod
+    def open(cls, params: Params) -> "RunLog":
+        tags = {"data_hash": file_digest(paths.DATASET), "synthetic": str(params.synthetic).lower()}
+        return cls(*open_store(params), tags)
+
+    def find(self, key: str) -> str | None:
+        """A finished run's id. What a killed attempt left under this key is deleted."""
+        runs = self.client.search_runs([self.experiment], f"tags.`{KEY}` = '{key}'")
+        finished = [run for run in runs if run.info.status == "FINISHED" and "mlflow.parentRunId" not in run.data.tags]
+        if finished:
+            return finished[0].info.run_id
+        for run in runs:
+            self.client.delete_run(run.info.run_id)
+        return None
+
+    @contextmanager
+    def new(self, name: str, key: str, parent: str | None = None) -> Iterator[str]:
+        tags = self.tags | _commit_tags() | {KEY: key} | ({"mlflow.parentRunId": parent} if parent else {})
+        run_id = self.client.create_run(self.experiment, tags=tags, run_name=name).info.run_id
+        yield run_id
+        self.client.set_terminated(run_id)
+
+    def record(
+        self, run_id: str, recipe: Recipe, metrics: Mapping[str, float | None], history: Sequence[Epoch] = ()
+    ) -> None:
+        now = int(time.time() * 1000)
+        points = [Metric(name, value, now, 0) for name, value in metrics.items() if value is not None]
+        for epoch in history:
+            curves = epoch.model_dump(exclude={"epoch"}, exclude_none=True)
+            points += [Metric(f"epoch_{name}", value, now, epoch.epoch) for name, value in curves.items()]
+        # The user's signature patterns may spell out names.
+        settings = recipe.model_dump(exclude={"reports": {"remove"}})
+        self.client.log_batch(run_id, points, [Param(name, str(value)) for name, value in _flat(settings)])
+
+    def variant(self, name: str, summary: VariantSummary) -> str:
+        """One run for the variant, with its folds nested."""
+        key = digest_of(name, summary, self.tags)
+        if run_id := self.find(key):
+            return run_id
+        metrics = {f"pooled_{metric}": value for metric, value in summary.pooled.metrics.items()}
+        for metric, spread in summary.over_folds.items():
+            metrics |= {metric: spread.mean, f"{metric}_std": spread.std}
+        with self.new(name, key) as run_id:
+            self.record(run_id, summary.recipe, metrics)
+            self.client.set_tag(run_id, "device", summary.device)
+            for fold, figures in enumerate(summary.folds):
+                with self.new(f"{name} fold {fold}", key, parent=run_id) as nested:
+                    chosen = {"chosen_epoch": summary.chosen_epochs[fold]}
+                    self.record(nested, summary.recipe, figures | chosen, summary.histories[fold])
+        return run_id
+
+
+def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _commit_tags() -> dict[str, str]:
+    found = subprocess.run(["git", "rev-parse", "--verify", "HEAD"], capture_output=True, text=True)
+    return {"mlflow.source.git.commit": found.stdout.strip()} if found.returncode == 0 else {}

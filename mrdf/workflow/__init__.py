@@ -1,0 +1,1 @@
+"""The workspace, its DVC stages and its Prefect tasks."""

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from mrdf.data.array_store import COMMIT_EVERY, ArrayStore
+
+
+def make(keys):
+    return ((key, np.full(3, int(key)), {}) for key in keys)
+
+
+def contents(store):
+    return {key: store.array()[row].tolist() for key, row in store.rows.items()}
+
+
+def test_an_interrupted_fill_keeps_what_it_finished(tmp_path):
+    keys = [str(n) for n in range(COMMIT_EVERY + 9)]
+
+    def interrupted(missing):
+        yield from make(missing[:-1])
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ArrayStore(tmp_path, (3,), np.int32).fill(keys, interrupted)
+    with (tmp_path / "rows.bin").open("ab") as file:
+        file.write(b"half a row")
+    store, asked = ArrayStore(tmp_path, (3,), np.int32), []
+    store.fill(keys, lambda missing: asked.extend(missing) or make(missing))
+    assert asked == keys[COMMIT_EVERY:]
+    assert contents(store) == {key: [int(key)] * 3 for key in keys}
+
+
+def test_rows_lost_from_the_file_are_made_again(tmp_path):
+    store = ArrayStore(tmp_path, (3,), np.int32)
+    store.fill("123", make)
+    store.file.write_bytes(store.file.read_bytes()[:17])
+    store.fill("123", make)
+    assert contents(store) == {"1": [1] * 3, "2": [2] * 3, "3": [3] * 3}

@@ -1,0 +1,166 @@
+import json
+import re
+import shutil
+import sys
+
+import numpy as np
+import pytest
+from mlflow import MlflowClient
+from sklearn.metrics import f1_score
+
+from mrdf.config.params import load_params
+from mrdf.core.files import read_json
+from tests.helpers import commit_all, read_rows, run, set_params, stages_run
+
+NAME = "mrdf-synthetic"
+
+
+def client(folder):
+    uri = f"sqlite:///{folder / 'mlflow.db'}"
+    return MlflowClient(uri, uri)
+
+
+def runs(folder):
+    store = client(folder)
+    return store.search_runs([store.get_experiment_by_name(NAME).experiment_id])
+
+
+def test_metrics_are_those_of_the_out_of_fold_predictions(trained):
+    folds = {row["case_id"]: row["fold"] for row in read_rows(trained / "results/splits.csv")}
+    truth = {row["case_id"]: row["labels"] for row in read_rows(trained / "data/phantom/cases.csv")}
+    rows = read_rows(trained / "results/cross_validated.csv")
+    assert sorted(row["case_id"] for row in rows) == [name for name, fold in folds.items() if fold != "holdout"]
+    classes = [name[2:] for name in rows[0] if name.startswith("p_")]
+
+    def f1(fold):
+        pairs = [(truth[row["case_id"]], row["prediction"]) for row in rows if folds[row["case_id"]] == fold]
+        flags = np.array([[[name in cell.split(";") for name in classes] for cell in pair] for pair in pairs])
+        return f1_score(flags[:, 0], flags[:, 1], average="macro")
+
+    metrics, scores = read_json(trained / "results/metrics.json"), [f1("0"), f1("1")]
+    found = metrics["candidates"]["mrdf"]
+    assert (found["f1"]["mean"], found["f1"]["std"]) == pytest.approx(
+        (np.mean(scores), np.std(scores, ddof=1)), abs=1e-5
+    )
+    assert metrics["synthetic"] and found["bleu_4"]["mean"] > 0.3 and found["test_seconds"]["mean"] > 0
+    assert (found["meteor"]["mean"] is None) == (shutil.which("java") is None)
+
+
+def test_mlflow_has_a_run_a_variant_with_its_folds_and_a_champion(trained):
+    by_name = {own.info.run_name: own for own in runs(trained)}
+    assert len(runs(trained)) == len(by_name) == 7
+    for variant in ("mrdf", "cfp_only"):
+        parent, fold = by_name[variant], by_name[f"{variant} fold 1"]
+        assert fold.data.tags["mlflow.parentRunId"] == parent.info.run_id
+        assert {"f1", "f1_std", "params_millions", "test_seconds", "cider"} <= parent.data.metrics.keys()
+        assert parent.data.params["train.epochs"] == "10" and parent.data.tags["data_hash"]
+        assert parent.data.tags["mlflow.source.git.commit"] == run(trained, "git", "rev-parse", "HEAD").stdout.strip()
+        assert len(client(trained).get_metric_history(fold.info.run_id, "epoch_train_loss")) == 10
+    assert client(trained).get_registered_model(NAME).aliases == {"champion": 1, "challenger": 1}
+
+
+def test_a_second_run_trains_and_registers_nothing(trained):
+    assert stages_run(run(trained, "dvc", "repro")) == {"code", "ingest", "register"}
+    assert (len(runs(trained)), len(client(trained).search_model_versions())) == (7, 1)
+
+
+@pytest.mark.parametrize(
+    "command", [["stage", "register"], ["predict", "--image", "cfp=data/phantom/images/synthetic-00000-cfp.jpg"]]
+)
+def test_everyday_commands_do_not_wait_for_mlflow_to_load(trained, command):
+    imported = run(trained, "mrdf", *command, PYTHONPROFILEIMPORTTIME="1").stderr
+    assert re.search(r"\| +numpy\n", imported) and not re.search(r"\| +(mlflow|torch)\n", imported)
+
+
+def test_a_deleted_run_or_alias_is_put_back(workspace):
+    run(workspace, "mrdf", "models")
+    client(workspace).delete_run(read_json(workspace / "results/registration.json")["runs"]["mrdf"])
+    run(workspace, "mrdf", "stage", "register")
+    assert read_json(workspace / "results/registration.json")["runs"]["mrdf"] in [
+        own.info.run_id for own in runs(workspace)
+    ]
+    client(workspace).delete_registered_model_alias(NAME, "challenger")
+    assert "(challenger, champion)" in run(workspace, "mrdf", "stage", "register").stderr
+
+
+def test_a_lost_registry_and_cache_are_rebuilt_without_training(workspace):
+    (workspace / "mlflow.db").unlink()
+    for name in ("mlartifacts", ".mrdf"):
+        shutil.rmtree(workspace / name)
+    assert not any(name.startswith(("train", "final")) for name in stages_run(run(workspace, "dvc", "repro")))
+    assert client(workspace).get_registered_model(NAME).aliases["champion"] == 1
+    assert len(runs(workspace)) == 7
+
+
+def test_a_moved_workspace_keeps_its_champion(workspace, trained):
+    run(workspace, "mrdf", "export", "exported")
+    assert (workspace / "exported/fusion.onnx").read_bytes() == (trained / "work/bundle/fusion.onnx").read_bytes()
+    assert client(workspace).get_model_version_download_uri(NAME, "1").startswith(str(workspace))
+    assert "not empty" in run(workspace, "mrdf", "export", "exported", status=2).stderr
+
+
+def test_no_case_reaches_git_mlflow_or_the_bundle(workspace):
+    run(workspace, "git", "add", "--all")
+    tracked = run(workspace, "git", "ls-files").stdout.split()
+    assert {"dvc.lock", "results/metrics.json", "results/plots/training.csv"} <= set(tracked)
+    shared = [*(workspace / name for name in tracked), workspace / "mlflow.db", *(workspace / "mlartifacts").rglob("*")]
+    assert any(path.name == "report.html" for path in shared)
+    reference = read_rows(workspace / "data/phantom/cases.csv")[0]["report"].encode()
+    for path in filter(lambda path: path.is_file(), shared):
+        assert not re.search(rb"synthetic-p?\d{5}|image/jpeg;base64,/9j", path.read_bytes()), path
+        assert reference not in path.read_bytes(), path
+    pickles = [path for path in workspace.rglob("*") if path.suffix in (".pkl", ".pt", ".pth", ".ckpt")]
+    assert pickles == [] and list((workspace / ".mrdf/checkpoints").iterdir()) == []
+
+
+def test_the_registered_model_loads_with_mlflow_and_agrees_with_mrdf_predict(trained, tmp_path):
+    script = (
+        "import json, mlflow, pandas\n"
+        f"model = mlflow.pyfunc.load_model('models:/{NAME}@champion')\n"
+        "sheet = pandas.read_csv('data/phantom/cases.csv').head(3)\n"
+        "sheet = sheet.replace('^images/', 'data/phantom/images/', regex=True)\n"
+        "print(json.dumps(model.predict(sheet).to_dict('records')))"
+    )
+    through_mlflow = json.loads(run(trained, sys.executable, "-c", script).stdout)
+    run(trained, "mrdf", "predict", "data/phantom/cases.csv", "--out", tmp_path / "out.json")
+    direct = read_json(tmp_path / "out.json")
+    assert [row | {"model": ""} for row in through_mlflow] == [row | {"model": ""} for row in direct[:3]]
+    assert direct[0]["model"] == f"{NAME}/1"
+    # The hold-out's figures were measured in PyTorch from the image store; these come from ONNX and the files.
+    held = read_json(trained / "work/final/run.json")["scored"]
+    served = [row for row in direct if row["case_id"] in held["case_ids"]]
+    probabilities = [[value for name, value in row.items() if name.startswith("p_")] for row in served]
+    assert np.array(probabilities) == pytest.approx(np.array(held["probabilities"]), abs=1e-4)
+    assert [row["report"] for row in served] == held["drafts"]
+
+
+def test_dvc_shows_the_metrics_and_plots(trained):
+    assert "candidates.mrdf.f1.mean" in run(trained, "dvc", "metrics", "show").stdout
+    plots = json.loads(run(trained, "dvc", "plots", "show", "--json").stdout)
+    assert len(plots["data"]) == 3 and not plots.get("errors")
+
+
+def test_the_study_page_stands_alone_and_says_it_is_synthetic(trained):
+    page = (trained / "results/report.html").read_text()
+    assert not re.search(r"https?://|<script", page)
+    assert all(text in page for text in ("Synthetic data", "cfp_only", "The worst errors", "nearest image"))
+    assert read_rows(trained / "results/tables/differences.csv")[0]["Model"] == "cfp_only"
+    assert r"cfp\_only" in (trained / "results/tables/classification.tex").read_text()
+    assert load_params(trained / "params.yaml").registered_name == NAME
+
+
+def test_one_setting_runs_a_table_and_identical_variants_train_once(workspace):
+    commit_all(workspace)
+    twin = {"photographs": {"model": {"modalities": ["cfp"], "lrcl": False}}}
+    set_params(workspace, tables=["modalities"], ablations=twin)
+    done = run(workspace, "dvc", "repro")
+    assert "The study has 2 runs to train: about" in done.stderr and done.stderr.count("epoch 1/10") == 2
+    assert not any(name.startswith(("train@", "final")) for name in stages_run(done))
+    rows = read_rows(workspace / "results/tables/modalities.csv")
+    assert [row["Model"] for row in rows] == ["cfp_only", "ffa_only", "mrdf"]
+    ablated = read_json(workspace / "results/ablation.json")["ablations"]
+    full = read_json(workspace / "results/metrics.json")["candidates"]["mrdf"]["f1"]["pooled"]
+    shown = float(rows[1]["Pooled F1 less mrdf's"].split()[0].replace("−", "-"))
+    assert shown == pytest.approx(100 * (ablated["ffa_only"]["f1"]["pooled"] - full), abs=0.06)
+    assert ablated["cfp_only"] == ablated["photographs"]
+    assert "ablations.ffa_only.f1.mean" in run(workspace, "dvc", "metrics", "diff").stdout
