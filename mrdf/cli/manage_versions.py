@@ -12,16 +12,14 @@ from mrdf.core.errors import InputError
 from mrdf.core.terminal import printable
 
 if TYPE_CHECKING:
-    from mrdf.config.params import Params
     from mrdf.registry.versions import Registry
 
 
-def _open() -> tuple["Registry", "Params"]:
+def _open_registry() -> "Registry":
     from mrdf.config.params import load_params
     from mrdf.registry.versions import Registry
 
-    params = load_params()
-    return Registry.open(params), params
+    return Registry.open(load_params())
 
 
 def export(folder: Annotated[Path, Argument(metavar="DIR")], model: Model = None) -> None:
@@ -34,6 +32,9 @@ def export(folder: Annotated[Path, Argument(metavar="DIR")], model: Model = None
     source, version = locate_bundle(model)
     read_manifest(source)
     shutil.copytree(source, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    # A bundle holds no case and is meant to be passed on, so it is readable whatever the umask.
+    for path in (folder, *folder.rglob("*")):
+        path.chmod(0o755 if path.is_dir() else 0o644)
     print(f"Exported {read_manifest(folder).name}{f' version {version}' if version else ''} to {folder}")
 
 
@@ -41,24 +42,26 @@ def models() -> None:
     """List the registered versions and their aliases."""
     from datetime import datetime
 
-    from mrdf.registry.versions import CROWNED_TAG, GATE_TAG, WITHDRAWN_TAG
+    from mrdf.config.params import load_params
+    from mrdf.registry.history import CROWNED_TAG, GATE_TAG
+    from mrdf.registry.lookup import current_history
     from mrdf.study.tables import Table
     from mrdf.workflow.last_run import LastRun
 
-    registry = _open()[0]
-    aliases = registry.aliases()
+    params = load_params()
+    history = current_history(params, params.registered_name) or _open_registry().history()
     rows = [
         [
             number,
-            ", ".join(sorted(alias for alias, owner in aliases.items() if owner == number)),
-            f"{datetime.fromtimestamp(own.creation_timestamp / 1000):%Y-%m-%d %H:%M}",
-            *(own.tags.get(tag, "") for tag in ("cases", "cv_f1", GATE_TAG)),
-            "Withdrawn by rollback." if own.tags.get(WITHDRAWN_TAG) == "true" else own.tags.get(CROWNED_TAG, ""),
+            ", ".join(history.aliases_of(number)),
+            f"{datetime.fromtimestamp(version.creation_timestamp / 1000):%Y-%m-%d %H:%M}",
+            *(version.tags.get(tag, "") for tag in ("cases", "cv_f1", GATE_TAG)),
+            "Withdrawn by rollback." if version.withdrawn else version.tags.get(CROWNED_TAG, ""),
         ]
-        for number, own in registry.versions().items()
+        for number, version in history.versions.items()
     ]
-    table = Table([registry.name, "Aliases", "Registered", "Cases", "CV F1", "Gate", "Note"], rows)
-    print(printable(table.text()) if rows else f"No model is registered as {registry.name} yet.")
+    table = Table([history.name, "Aliases", "Registered", "Cases", "CV F1", "Gate", "Note"], rows)
+    print(printable(table.text()) if rows else f"No model is registered as {history.name} yet.")
     if paths.LAST_RUN.exists():
         print(printable(LastRun.load(paths.LAST_RUN).text()))
 
@@ -71,12 +74,13 @@ def promote(
     """Make a version the champion if it passes the gate. A refusal exits 1."""
     import json
 
+    from mrdf.config.params import load_params
     from mrdf.inference.predictor import Predictor
     from mrdf.registry.promotion import run_gate
 
     if force and not reason.strip():
         raise InputError("--force needs a --reason, which is recorded on the version.")
-    registry, params = _open()
+    registry = _open_registry()
     number = registry.resolve(version)
     if registry.aliases().get("champion") != number:
         # Even a forced champion must load.
@@ -85,7 +89,7 @@ def promote(
             registry.record(number, "forced", json.dumps({"reason": reason}), reason)
             registry.crown(number, f"Forced: {reason}")
         else:
-            verdict = run_gate(registry, number, params.gate)
+            verdict = run_gate(registry, number, load_params().gate)
             print(printable("\n".join(verdict.lines())))
             if not verdict.passed:
                 print(f"Version {number} is refused. To override: mrdf promote {number} --force --reason '...'")
@@ -95,5 +99,5 @@ def promote(
 
 def rollback() -> None:
     """Make the previous champion the champion again."""
-    restored, withdrawn = _open()[0].roll_back()
+    restored, withdrawn = _open_registry().roll_back()
     print(f"Version {restored} is the champion again, and version {withdrawn} is withdrawn.")

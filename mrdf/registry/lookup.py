@@ -1,54 +1,34 @@
-"""Where the records are, and two look-ups in the workspace's own database, since importing MLflow takes seconds.
-
-They only read. Whatever they do not find is left to MLflow.
-"""
+"""Finding the store and a version's bundle. MLflow is imported only if the workspace's history may be out of date."""
 
 import os
-import sqlite3
-from collections.abc import Collection
-from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from mrdf.config.params import PARAMS_FILE, Params, load_params
 from mrdf.core import paths
 from mrdf.core.errors import InputError
-
-BUNDLE_IN_MODEL = "artifacts/bundle"
+from mrdf.registry.history import History
 
 
 def tracking_uri(params: Params) -> str:
-    return params.registry.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or local_uri()
+    return _named_store(params) or sqlite_uri()
 
 
-def local_uri() -> str:
-    return f"sqlite:///{paths.MLFLOW_DATABASE.absolute()}"
+def _named_store(params: Params) -> str | None:
+    return params.registry.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
 
 
-def aliased(params: Params, name: str) -> dict[str, tuple[Path, str]]:
-    """Each alias's bundle and version."""
-    query = "SELECT alias, version, storage_location FROM registered_model_aliases NATURAL JOIN model_versions"
-    return {
-        alias: (Path(location, BUNDLE_IN_MODEL), str(version))
-        for alias, version, location in _rows(params, f"{query} WHERE name = ?", name)
-        # In a workspace that was moved or copied, the paths must be mended first.
-        if Path(location).is_relative_to(paths.MLFLOW_ARTIFACTS.absolute())
-    }
+def sqlite_uri(database: Path = paths.MLFLOW_DATABASE) -> str:
+    from sqlalchemy import URL
+
+    # SQLAlchemy's versions differ in what they unquote, so it does the quoting.
+    return URL.create("sqlite", database=str(database.absolute())).render_as_string()
 
 
-def has_runs(params: Params, run_ids: Collection[str]) -> bool:
-    query = "SELECT 1 FROM runs WHERE lifecycle_stage = 'active' AND run_uuid = ?"
-    return all(_rows(params, query, run_id) for run_id in run_ids)
-
-
-def _rows(params: Params, query: str, value: str) -> list[Any]:
-    if tracking_uri(params) != local_uri():
-        return []
-    try:
-        with closing(sqlite3.connect(f"{paths.MLFLOW_DATABASE.absolute().as_uri()}?mode=ro", uri=True)) as database:
-            return database.execute(query, [value]).fetchall()
-    except sqlite3.DatabaseError:
-        return []
+def current_history(params: Params, name: str) -> History | None:
+    """The history, if the store is mlflow.db and that has not changed since it was read."""
+    history = History.of(name)
+    is_local = not _named_store(params) or _named_store(params) == sqlite_uri()
+    return history if is_local and history.is_current() else None
 
 
 def fetch_bundle(uri: str | None) -> tuple[Path, str]:
@@ -58,8 +38,10 @@ def fetch_bundle(uri: str | None) -> tuple[Path, str]:
     name, _, wanted = reference.replace("@", "/").partition("/")
     if not wanted or "'" in name:
         raise InputError(f"{uri} is not of the form models:/NAME@ALIAS or models:/NAME/VERSION.")
-    if params and (found := aliased(params, name).get(wanted)):
-        return found
+    if params and (history := current_history(params, name)):
+        number = history.resolve(wanted)
+        if bundle := history.versions[number].local_bundle:
+            return bundle, number
     from mrdf.registry.versions import ask_for_bundle
 
     return ask_for_bundle(params, name, wanted)

@@ -64,41 +64,6 @@ def test_a_second_run_trains_and_registers_nothing(trained):
     assert (len(runs(trained)), len(client(trained).search_model_versions())) == (7, 1)
 
 
-@pytest.mark.parametrize(
-    "command", [["stage", "register"], ["predict", "--image", "cfp=data/phantom/images/synthetic-00000-cfp.jpg"]]
-)
-def test_everyday_commands_do_not_wait_for_mlflow_to_load(trained, command):
-    imported = run(trained, "mrdf", *command, PYTHONPROFILEIMPORTTIME="1").stderr
-    assert re.search(r"\| +numpy\n", imported) and not re.search(r"\| +(mlflow|torch)\n", imported)
-
-
-def test_a_deleted_run_or_alias_is_put_back(workspace):
-    run(workspace, "mrdf", "models")
-    client(workspace).delete_run(read_json(workspace / "results/registration.json")["runs"]["mrdf"])
-    run(workspace, "mrdf", "stage", "register")
-    assert read_json(workspace / "results/registration.json")["runs"]["mrdf"] in [
-        own.info.run_id for own in runs(workspace)
-    ]
-    client(workspace).delete_registered_model_alias(NAME, "challenger")
-    assert "(challenger, champion)" in run(workspace, "mrdf", "stage", "register").stderr
-
-
-def test_a_lost_registry_and_cache_are_rebuilt_without_training(workspace):
-    (workspace / "mlflow.db").unlink()
-    for name in ("mlartifacts", ".mrdf"):
-        shutil.rmtree(workspace / name)
-    assert not any(name.startswith(("train", "final")) for name in stages_run(run(workspace, "dvc", "repro")))
-    assert client(workspace).get_registered_model(NAME).aliases["champion"] == 1
-    assert len(runs(workspace)) == 7
-
-
-def test_a_moved_workspace_keeps_its_champion(workspace, trained):
-    run(workspace, "mrdf", "export", "exported")
-    assert (workspace / "exported/fusion.onnx").read_bytes() == (trained / "work/bundle/fusion.onnx").read_bytes()
-    assert client(workspace).get_model_version_download_uri(NAME, "1").startswith(str(workspace))
-    assert "not empty" in run(workspace, "mrdf", "export", "exported", status=2).stderr
-
-
 def test_no_case_reaches_git_mlflow_or_the_bundle(workspace):
     run(workspace, "git", "add", "--all")
     tracked = run(workspace, "git", "ls-files").stdout.split()

@@ -12,7 +12,8 @@ from mrdf.data.splits import Splits
 from mrdf.evaluation.summary import Evaluation, Holdout
 from mrdf.inference.bundle import MANIFEST, MODEL_CARD, Manifest
 from mrdf.registry.cohort import Cohort, cohort_path
-from mrdf.registry.lookup import aliased, has_runs
+from mrdf.registry.history import History
+from mrdf.registry.lookup import current_history
 from mrdf.training.records import Run
 
 if TYPE_CHECKING:
@@ -24,38 +25,50 @@ def run(params: Params) -> None:
     evaluation, manifest = Evaluation.load(paths.EVALUATION), Manifest.load(paths.BUNDLE / MANIFEST)
     _keep_cohort(manifest.id)
     inputs = digest_of(manifest.id, file_digest(paths.EVALUATION), file_digest(paths.DATASET))
-    if number := _registered(params, manifest, inputs):
+    history = current_history(params, manifest.name)
+    if history and (number := _unchanged_version(history, inputs, evaluation)):
         say(f"{manifest.name} version {number} is registered already.")
         return
     from mrdf.registry.run_log import RunLog
+    from mrdf.registry.store import synchronize
     from mrdf.registry.versions import Registry
 
     log = RunLog.open(params)
     runs = {name: log.variant(name, summary) for name, summary in evaluation.variants.items()}
     registry = Registry(log.client, manifest.name)
-    number = registry.version_of(manifest.id) or _register(log, registry, manifest, evaluation)
+    number = _register(log, registry, manifest, evaluation)
     # An experiment is a trial, and must not change what is served.
     if "DVC_EXP_BASELINE_REV" not in os.environ:
         registry.set_alias("challenger", number)
-        if "champion" not in registry.aliases():
-            if evaluation.beats_trivial:
-                registry.crown(number, "The first model to beat the trivial predictor.")
-            else:
-                say("Cross-validation did not clearly beat guessing, so this model is not made the champion.")
-    held = sorted(alias for alias, owner in registry.aliases().items() if owner == number)
-    say(f"Registered: {manifest.name} version {number}" + (f" ({', '.join(held)})" if held else ""))
+        if _is_first_champion(registry.history(), number, evaluation):
+            registry.crown(number, "The first model to beat the trivial predictor.")
+        elif "champion" not in registry.aliases():
+            reason = (
+                "It was withdrawn" if evaluation.beats_trivial else "Cross-validation did not clearly beat guessing"
+            )
+            say(f"{reason}, so this model is not made the champion.")
     registration = {"name": manifest.name, "version": int(number), "bundle": manifest.id, "runs": runs}
     write_json(paths.REGISTRATION, {"format": FORMAT, **registration, "inputs": inputs})
+    aliases = synchronize(log.client, manifest.name).aliases_of(number)
+    say(f"Registered: {manifest.name} version {number}" + (f" ({', '.join(aliases)})" if aliases else ""))
 
 
-def _registered(params: Params, manifest: Manifest, inputs: str) -> str | None:
-    """The version, if all that the last run did still stands."""
-    aliases = aliased(params, manifest.name)
-    if not ({"challenger", "champion"} <= aliases.keys() and paths.REGISTRATION.exists()):
+def _is_first_champion(history: History, number: str, evaluation: Evaluation) -> bool:
+    return "champion" not in history.aliases and evaluation.beats_trivial and not history.versions[number].withdrawn
+
+
+def _unchanged_version(history: History, inputs: str, evaluation: Evaluation) -> str | None:
+    """The challenger, if the last run of this stage had these inputs and left nothing to do."""
+    last = read_json(paths.REGISTRATION) if paths.REGISTRATION.exists() else {}
+    number = history.aliases.get("challenger", "")
+    if (last.get("inputs"), str(last.get("version")), [*last.get("runs", {}).values()]) != (
+        inputs,
+        number,
+        history.runs,
+    ):
         return None
-    last, number = read_json(paths.REGISTRATION), aliases["challenger"][1]
-    stands = (last.get("inputs"), str(last["version"])) == (inputs, number) and has_runs(params, last["runs"].values())
-    return number if stands else None
+    is_whole = history.versions[number].local_bundle and not _is_first_champion(history, number, evaluation)
+    return number if is_whole else None
 
 
 def _keep_cohort(bundle_id: str) -> None:
@@ -76,6 +89,11 @@ def _register(log: "RunLog", registry: "Registry", manifest: Manifest, evaluatio
         with log.new(f"{final.variant} final", manifest.id) as run_id:
             log.record(run_id, final.recipe, metrics, final.history)
             log.client.log_artifact(run_id, str(paths.BUNDLE / MODEL_CARD))
+    if number := registry.version_of(manifest.id):
+        if not registry.has_files(number):
+            registry.restore_files(number, paths.BUNDLE)
+            say(f"Put back the files of version {number}.")
+        return number
     tags = log.tags | {
         "variant": final.variant,
         "cases": str(final.fit_cases + final.validation_cases),
