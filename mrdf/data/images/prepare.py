@@ -8,7 +8,8 @@ from PIL import Image
 
 from mrdf.config.params import ImageParams
 from mrdf.data.images.decode import Source, decode
-from mrdf.data.images.retina import WHOLE, find_retina
+from mrdf.data.images.outline import blank_outside_field
+from mrdf.data.images.retina import DISC_RADIUS, WHOLE, find_retina
 
 # Raise this when `prepare` gives other pixels, so that stored images are decoded again.
 PREPARATION = 1
@@ -33,7 +34,11 @@ def is_cropped(modality: str, params: ImageParams) -> bool:
 
 def prepare(source: Source, modality: str, params: ImageParams, frame: int | None = None) -> Prepared:
     image, full_size = decode(source, params.frame if frame is None else frame, 2 * params.size)
-    retina = find_retina(image) if is_cropped(modality, params) else WHOLE
+    retina = WHOLE
+    if is_cropped(modality, params):
+        retina = find_retina(image)
+        if blanked := blank_outside_field(image, retina):
+            image, retina = blanked, find_retina(blanked)
     left, top, right, bottom = retina.box
     box = (left * image.width, top * image.height, right * image.width, bottom * image.height)
     scale = params.size / max(box[2] - box[0], box[3] - box[1])
@@ -60,5 +65,5 @@ def prepare(source: Source, modality: str, params: ImageParams, frame: int | Non
 @cache
 def _disc(size: int) -> np.ndarray:
     rows, columns = np.ogrid[:size, :size]
-    inside = np.hypot(rows - (size - 1) / 2, columns - (size - 1) / 2) <= 0.52 * size
+    inside = np.hypot(rows - (size - 1) / 2, columns - (size - 1) / 2) <= DISC_RADIUS * size
     return np.repeat(inside[..., None], 3, axis=2).astype(np.uint8)

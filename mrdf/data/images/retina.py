@@ -8,6 +8,10 @@ from PIL import Image
 SEARCH_SIDE = 128
 # Strokes thinner than this share of the search image are text, not retina.
 TEXT_STROKE = 7
+# The brightest grey level of a dark ground.
+MAX_GROUND = 40
+# What is kept of a round field's square, as a share of its side.
+DISC_RADIUS = 0.52
 
 
 @dataclass(frozen=True)
@@ -23,15 +27,11 @@ WHOLE = Retina((0.0, 0.0, 1.0, 1.0), round=False)
 
 def find_retina(image: Image.Image) -> Retina:
     """The whole image, unless a large, roughly round field lies on a dark ground."""
-    small = np.asarray(image.reduce(max(1, min(image.size) // SEARCH_SIDE)))
-    brightness = small if small.ndim == 2 else np.maximum(np.maximum(small[..., 0], small[..., 1]), small[..., 2])
+    brightness = without_text(search_channels(image)[0].max(0))
     height, width = brightness.shape
-    stroke = TEXT_STROKE * min(height, width) // SEARCH_SIDE | 1
-    brightness = _spread(_spread(brightness, stroke, np.minimum), stroke, np.maximum)
-    ground, peak = int(brightness.min()), int(brightness.max())
-    # Relative to the frame's own range, since early angiogram frames are nearly black.
-    lit = brightness > ground + min(12, max(2, 0.06 * (peak - ground)))
-    if ground > 40 or not lit.any():
+    ground = int(brightness.min())
+    lit = brightness > lit_threshold(ground, int(brightness.max()))
+    if ground > MAX_GROUND or not lit.any():
         return WHOLE
     left, right = _longest_run(lit.max(0))
     top, bottom = _longest_run(lit[:, left:right].max(1))
@@ -47,7 +47,23 @@ def find_retina(image: Image.Image) -> Retina:
     return Retina((left / width, top / height, right / width, bottom / height), is_round)
 
 
-def _spread(values: np.ndarray, size: int, combine: np.ufunc) -> np.ndarray:
+def search_channels(image: Image.Image) -> tuple[np.ndarray, int]:
+    """[channels, height, width] of a small copy, and the factor that it was reduced by."""
+    factor = max(1, min(image.size) // SEARCH_SIDE)
+    return np.stack([np.asarray(band) for band in image.reduce(factor).split()]), factor
+
+
+def without_text(brightness: np.ndarray) -> np.ndarray:
+    stroke = TEXT_STROKE * min(brightness.shape) // SEARCH_SIDE | 1
+    return spread(spread(brightness, stroke, np.minimum), stroke, np.maximum)
+
+
+def lit_threshold(ground: int, peak: int) -> float:
+    # Relative to the frame's own range, since early angiogram frames are nearly black.
+    return ground + min(12, max(2, 0.06 * (peak - ground)))
+
+
+def spread(values: np.ndarray, size: int, combine: np.ufunc) -> np.ndarray:
     """The minimum or maximum over each size x size square."""
     for _ in range(2):
         padded = np.concatenate([values[:1]] * (size // 2) + [values] + [values[-1:]] * (size // 2))

@@ -1,113 +1,116 @@
+import hashlib
 import io
-import struct
-import zlib
+from pathlib import Path
 
+import imagecodecs
 import numpy as np
-import pydicom
 import pytest
 from PIL import Image, ImageDraw
-from pydicom import uid
-from pydicom.encaps import encapsulate
-from pydicom.pixels import convert_color_space
 
 from mrdf.config.params import ImageParams
-from mrdf.core.errors import InputError
 from mrdf.data.images.prepare import prepare
+from tests.data.images.files import COLOUR, GREY, dicom, encoded, seen
 from tests.helpers import fundus
 
-COLOUR = fundus(1, (200, 150))
-GREY = COLOUR[..., 0]
+HERE = Path(__file__).parent
 
 
-def encoded(pixels, kind="PNG", **options):
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, kind, **options)
-    return buffer
+def drawn(width, height, radius, stretch=1):
+    """Whole numbers only, so that no library's drawing or random numbers can change it."""
+    rows, columns = np.ogrid[-height // 2 : height // 2, -width // 2 : width // 2]
+    pattern = 120 + (rows // 23 * 37 + columns // 17 * 11) % 90
+    return ((pattern * (rows**2 + stretch * columns**2 < radius**2))[..., None] // [1, 2, 4]).astype(np.uint8)
 
 
-def seen(source, modality="cfp", **params):
-    return prepare(
-        encoded(source) if isinstance(source, np.ndarray) else source, modality, ImageParams(size=64, **params)
-    )
+def labelled(pixels, place=(4, 4), ink="yellow", block=None):
+    image = Image.fromarray(pixels)
+    pen = ImageDraw.Draw(image)
+    pen.rectangle(pen.textbbox(place, "ID 4471", font_size=20), block, width=0)
+    pen.text(place, "ID 4471", ink, font_size=20)
+    return np.asarray(image)
 
 
-def assert_looks_like(source, pixels, tolerance=0.5, **params):
-    assert np.abs(seen(source, **params).pixels.astype(int) - seen(pixels).pixels).mean() <= tolerance
+DISC = drawn(640, 480, 220)
+ORDINARY = {
+    "disc": lambda: encoded(DISC),
+    "disc with a far label": lambda: encoded(labelled(DISC, ink="black", block="white")),
+    "clipped disc": lambda: encoded(drawn(640, 400, 250), "BMP"),
+    "ellipse": lambda: encoded(drawn(512, 512, 250, 2), "TIFF"),
+    "nearly full frame": lambda: encoded(drawn(128, 128, 77)),
+    "dark frame": lambda: encoded(DISC[..., 0] // 12),
+    "large JPEG": lambda: encoded(drawn(1600, 1200, 580), "JPEG", quality=90),
+    "12-bit grey": lambda: encoded(DISC[..., 0].astype(np.uint16) * 16),
+    "48-bit colour": lambda: io.BytesIO(imagecodecs.png_encode(DISC.astype(np.uint16) * 300)),
+    "8-bit DICOM": lambda: dicom(DISC[..., 0], "MONOCHROME2", WindowCenter=127, WindowWidth=255),
+    "12-bit DICOM": lambda: dicom(4095 - DISC[..., 0].astype(np.uint16) * 3, "MONOCHROME1", 12),
+}
+# From release 0.1.0.
+PINNED = {
+    "12-bit DICOM": "09c868dc4c59",
+    "12-bit grey": "3e6608f4b93d",
+    "48-bit colour": "85ab8c9e5cf1",
+    "8-bit DICOM": "ff68bd13d791",
+    "clipped disc": "8e602271dc99",
+    "dark frame": "4aceedfe4bf1",
+    "disc": "ba6647c4f46f",
+    "disc with a far label": "ba6647c4f46f",
+    "ellipse": "fb76d8f4cdd3",
+    "large JPEG": "d07c9789c951",
+    "nearly full frame": "80fab4da6d70",
+}
 
 
-def dicom(pixels, photometric, bits=8, compression=None):
-    data = pydicom.Dataset()
-    data.SOPClassUID, data.SOPInstanceUID = uid.OphthalmicPhotography8BitImageStorage, uid.generate_uid()
-    data.PatientName = "Planted^Name"
-    data.set_pixel_data(pixels, photometric, bits)
-    if compression == uid.JPEGBaseline8Bit:
-        data.PixelData = encapsulate([encoded(pixels, "JPEG", quality=95).getvalue()])
-        data.file_meta.TransferSyntaxUID, data.PhotometricInterpretation = compression, "YBR_FULL_422"
-    elif compression:
-        data.compress(compression)
-    buffer = io.BytesIO()
-    data.save_as(buffer, enforce_file_format=True)
-    return buffer
+@pytest.mark.parametrize("name", ORDINARY)
+def test_ordinary_images_keep_the_pixels_that_stored_models_were_trained_on(name):
+    assert hashlib.sha256(prepare(ORDINARY[name](), "cfp", ImageParams()).pixels).hexdigest()[:12] == PINNED[name]
 
 
-@pytest.mark.parametrize(("kind", "tolerance"), [("JPEG", 3), ("BMP", 0), ("TIFF", 0)])
-def test_formats_whatever_the_extension(tmp_path, kind, tolerance):
-    (tmp_path / "eye.png").write_bytes(encoded(COLOUR, kind).getvalue())
-    assert_looks_like(tmp_path / "eye.png", COLOUR, tolerance)
+@pytest.mark.parametrize("name", ["white-ground.png", "label-block.png"])
+def test_a_label_beside_the_field_is_blanked(name):
+    pixels = prepare(HERE / name, "cfp", ImageParams(size=64)).pixels
+    radius = np.hypot(*np.ogrid[-31.5:32, -31.5:32])
+    assert pixels[radius > 34].max() == 0
+    assert pixels[radius < 30][:, 0].min() > 150
 
 
-@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
-@pytest.mark.parametrize("scale", [257, 16])
-def test_16_and_12_bit_grey(kind, scale):
-    assert_looks_like(encoded(GREY.astype(np.uint16) * scale, kind), GREY, 1)
+FIELDS = {
+    "disc": drawn(480, 440, 210),
+    "clipped": drawn(640, 400, 250),
+    "ellipse": drawn(512, 512, 250, 2),
+    "dark": drawn(480, 440, 210) // 14,
+}
 
 
-def test_what_transparency_hides_stays_hidden():
-    hidden = np.where(GREY[..., None] > 0, COLOUR, 255).astype(np.uint8)
-    assert_looks_like(np.dstack([hidden, 255 * (GREY > 0).astype(np.uint8)]), COLOUR)
+@pytest.mark.parametrize("field", FIELDS)
+@pytest.mark.parametrize("ground", [(255, 255, 255), (128, 128, 128), (20, 40, 120)], ids=["white", "grey", "blue"])
+@pytest.mark.parametrize("border", [0, 30])
+def test_any_ground_is_cropped_like_a_black_one(field, ground, border):
+    pixels = np.pad(FIELDS[field], [(border, border), (border, 2 * border), (0, 0)])
+    image = seen(labelled(np.where(pixels.any(2, keepdims=True), pixels, ground).astype(np.uint8), ink="red"))
+    assert image.source_box == pytest.approx(seen(pixels).source_box, abs=0.02)
+    assert image.pixels[..., 2].max() <= pixels[..., 2].max() + 12
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF"])
-def test_exif_rotation(kind):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    turned = encoded(np.rot90(COLOUR), kind, exif=exif)
-    assert_looks_like(turned, COLOUR, 3)
-    assert seen(turned).full_size == (200, 150)
+@pytest.mark.parametrize("field", FIELDS)
+@pytest.mark.parametrize("block", [None, "white", "cyan"])
+@pytest.mark.parametrize("place", [(4, 4), (28, 2)])
+def test_text_outside_the_field_is_blanked(field, block, place):
+    image, plain = seen(labelled(FIELDS[field], place, "blue", block)), seen(FIELDS[field])
+    assert image.source_box == pytest.approx(plain.source_box, abs=0.01)
+    assert image.pixels[..., 2].max() <= plain.pixels[..., 2].max() + 3
 
 
-def test_a_large_photograph():
-    large = np.asarray(Image.fromarray(COLOUR).resize((5200, 3900)))
-    assert_looks_like(encoded(large, "JPEG"), COLOUR, 5)
+def test_text_that_runs_up_to_the_rim_is_blanked():
+    plain = drawn(512, 512, 255)
+    near_rim = np.hypot(*np.ogrid[-256:256, -256:256])[..., None] < 262
+    pixels = np.where(near_rim, plain, labelled(plain, (385, 465), block="blue"))
+    assert prepare(pixels, "cfp", ImageParams()).pixels[..., 2].max() <= plain[..., 2].max() + 5
 
 
-@pytest.mark.parametrize(
-    ("make", "pixels", "tolerance"),
-    [
-        (lambda: dicom(COLOUR, "RGB"), COLOUR, 0),
-        (lambda: dicom(COLOUR, "RGB", compression=uid.RLELossless), COLOUR, 0),
-        (lambda: dicom(GREY, "MONOCHROME2", compression=uid.JPEG2000Lossless), GREY, 0),
-        (lambda: dicom(COLOUR, "RGB", compression=uid.JPEGBaseline8Bit), COLOUR, 3),
-        (lambda: dicom(convert_color_space(COLOUR, "RGB", "YBR_FULL"), "YBR_FULL"), COLOUR, 1),
-        (lambda: dicom(255 - GREY, "MONOCHROME1"), GREY, 0),
-        (lambda: dicom(GREY.astype(np.uint16) * 16, "MONOCHROME2", 12), GREY, 1),
-    ],
-    ids=["plain", "RLE", "JPEG 2000", "JPEG", "YBR", "MONOCHROME1", "12 bit"],
-)
-def test_dicom(make, pixels, tolerance):
-    assert_looks_like(make(), pixels, tolerance)
-
-
-def test_a_frame_must_be_chosen():
-    frames = np.stack([fundus(seed)[..., 0] for seed in range(3)])
-    pages = encoded(frames[0], "TIFF", save_all=True, append_images=[Image.fromarray(own) for own in frames[1:]])
-    for file in (dicom(frames, "MONOCHROME2"), pages):
-        with pytest.raises(InputError, match=r"3 frames.*images\.frame"):
-            seen(file)
-        with pytest.raises(InputError, match="no frame 4"):
-            seen(file, frame=4)
-        assert_looks_like(file, frames[2], 0, frame=3)
-        assert_looks_like(file, frames[1], 0, frame="middle")
+def test_a_bright_picture_with_no_rim_is_left_whole():
+    radius = np.hypot(*np.ogrid[-1:1:256j, -1:1:256j])
+    pixels = (220 - 80 * radius**2).astype(np.uint8)
+    assert np.array_equal(seen(pixels).pixels, seen(pixels, crop=False).pixels)
 
 
 @pytest.mark.parametrize("brightness", [1.0, 0.08], ids=["bright", "dark frame"])
@@ -139,18 +142,3 @@ def test_blank_and_colour_are_noticed():
     images = [seen(pixels) for pixels in (COLOUR, GREY, GREY // 20, 0 * GREY, 0 * GREY + 255)]
     assert [image.blank for image in images] == [False, False, False, True, True]
     assert [image.colour for image in images] == [True, False, False, False, False]
-
-
-@pytest.mark.parametrize("content", [b"", b"<html>", encoded(COLOUR, "JPEG").getvalue()[:1500], bytes(128) + b"DICM"])
-def test_damaged_files_are_input_errors(content):
-    with pytest.raises(InputError):
-        seen(io.BytesIO(content))
-
-
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
-@pytest.mark.parametrize("side", [10_000, 60_000])
-def test_too_many_pixels_are_refused_from_the_header_alone(side):
-    content = encoded(GREY).getvalue()
-    header = b"IHDR" + struct.pack(">II", side, side) + content[24:29]
-    with pytest.raises(InputError, match="80 million pixels"):
-        seen(io.BytesIO(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:]))
