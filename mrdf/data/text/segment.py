@@ -2,10 +2,11 @@
 
 import logging
 import re
-from collections.abc import Callable
 from functools import cache, lru_cache
+from typing import Any
 
 TOKENIZER = "jieba for Chinese, NLTK for English; lower case, without punctuation"
+HAN = r"\u3400-\u9fff"
 
 _RUNS = re.compile(
     r"(?P<han>[\u3400-\u9fff]+)|(?P<mark>[，。；：！？、（）【】《》“”\"])|[^\u3400-\u9fff，。；：！？、（）【】《》“”\"]+"
@@ -15,17 +16,18 @@ _CLAUSE_ENDS = {"，", ",", "、", "：", ":"}
 
 
 @cache
-def _chinese() -> Callable[[str], list[str]]:
+def chinese_tokenizer() -> Any:
     import jieba
 
     jieba.setLogLevel(logging.WARNING)
-    return jieba.lcut
+    jieba.initialize()
+    return jieba.dt
 
 
 @lru_cache(maxsize=100_000)
 def _run_words(run: str, chinese: bool) -> list[str]:
     if chinese:
-        return _chinese()(run)
+        return chinese_tokenizer().lcut(run)
     from nltk import word_tokenize
 
     return word_tokenize(run, preserve_line=True)

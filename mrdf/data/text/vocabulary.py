@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 PAD, START, END, UNKNOWN = range(4)
 SPECIAL = ["<pad>", "<start>", "<end>", "<unknown>"]
@@ -19,6 +19,15 @@ def build_vocabulary(reports: Iterable[tuple[str, list[list[str]]]], min_patient
             for word in sentence:
                 patients[word].add(patient)
     return SPECIAL + sorted(word for word, seen in patients.items() if len(seen) >= min_patients)
+
+
+def encode(sentences: Iterable[Sequence[str]], word_ids: Mapping[str, int]) -> list[list[int]]:
+    """Leaves out a sentence whose words are mostly unknown: a decoder may not say those, and would fill in others."""
+    return [
+        [*(word_ids.get(word, UNKNOWN) for word in sentence), END]
+        for sentence in sentences
+        if sum(1 if word in word_ids else -1 for word in sentence if word[0].isalnum()) >= 0
+    ]
 
 
 def as_text(words: Sequence[str]) -> str:
