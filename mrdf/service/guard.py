@@ -28,9 +28,9 @@ def require_same_site(request: Request, token: str | None) -> None:
     # Another site can point its own name at 127.0.0.1, and would then pass as the same origin.
     if not token and not is_loopback(request.url.hostname or ""):
         raise Refusal(403, "Without a token, this service answers only to localhost and 127.0.0.1.")
-    from_elsewhere = request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
+    cross_site = request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
     opens_the_page = request.method == "GET" and request.url.path == "/"
-    if (origin and urlsplit(origin).netloc != host) or (from_elsewhere and not opens_the_page):
+    if (origin and urlsplit(origin).netloc != host) or (cross_site and not opens_the_page):
         raise Refusal(403, "Requests from other sites are refused.")
 
 
@@ -40,7 +40,7 @@ def require_token(request: Request, token: str | None) -> None:
         raise Refusal(401, "Send the service's token as `Authorization: Bearer <token>`.")
 
 
-def require_modest_size(request: Request) -> None:
+def require_size_limit(request: Request) -> None:
     length = request.headers.get("content-length", "")
     if not length.isdigit() or "transfer-encoding" in request.headers:
         raise Refusal(411, "Send the upload with a Content-Length.")

@@ -11,7 +11,7 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import BaseModel
 from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
-from starlette.formparsers import MultiPartParser
+from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
 from mrdf.core.errors import InputError
@@ -42,9 +42,12 @@ UPLOAD_SCHEMA = {
     },
     "additionalProperties": {"type": "string", "format": "binary"},
 }
+UPLOAD_HINT = "Upload the case's images as multipart/form-data; the service reads no paths. /model lists the fields."
 
-# Starlette would spill a large upload to a temporary file.
-MultiPartParser.spool_max_size = guard.MAX_UPLOAD_BYTES
+
+class InMemoryParser(MultiPartParser):
+    # Starlette writes an upload to a temporary file once it is larger than this.
+    spool_max_size = guard.MAX_UPLOAD_BYTES
 
 
 class ViewAnswer(BaseModel):
@@ -71,32 +74,32 @@ class Answer(BaseModel):
     explanation: ExplanationAnswer | None = None
 
 
-def create_app(current: Callable[[], Predictor], token: str | None = None) -> FastAPI:
-    """`current` gives the model to serve. A request keeps the one that it started with."""
+def create_app(get_predictor: Callable[[], Predictor], token: str | None = None) -> FastAPI:
+    """`get_predictor` gives the model to serve. A request keeps the one that it started with."""
     # FastAPI's own documentation pages load scripts from elsewhere.
     app = FastAPI(title="MRDF", version=version("mrdf"), docs_url=None, redoc_url=None)
-    workers, waiting = CapacityLimiter(WORKERS), asyncio.Semaphore(guard.MAX_WAITING)
+    workers, queue = CapacityLimiter(WORKERS), asyncio.Semaphore(guard.MAX_WAITING)
 
-    def failure(request: Request, status: int, message: str) -> Response:
+    def error_response(request: Request, status: int, message: str) -> Response:
         body = {"error": message, "model": request.state.predictor.version}
         return JSONResponse(body, status, {"Retry-After": "1"} if status == 503 else None)
 
     @app.middleware("http")
-    async def guarded(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
-        request.state.predictor = current()
+    async def check_request(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
+        request.state.predictor = get_predictor()
         try:
             guard.require_same_site(request, token)
-            response = await proceed(request)
+            response = await call_next(request)
         except Refusal as refusal:
-            response = failure(request, refusal.status, str(refusal))
+            response = error_response(request, refusal.status, str(refusal))
         except InputError as error:
-            response = failure(request, 422, str(error))
+            response = error_response(request, 422, str(error))
         response.headers.update(HEADERS | {"X-Model-Version": request.state.predictor.version})
         return response
 
     @app.exception_handler(HTTPException)
     async def http_error(request: Request, error: HTTPException) -> Response:
-        return failure(request, error.status_code, error.detail)
+        return error_response(request, error.status_code, error.detail)
 
     @app.get("/", include_in_schema=False)
     async def page(request: Request) -> HTMLResponse:
@@ -119,12 +122,13 @@ def create_app(current: Callable[[], Predictor], token: str | None = None) -> Fa
             name: {"sequence": manifest.is_sequence(name), "views": manifest.view_names(name)}
             for name in manifest.layout.views
         }
-        facts = {
+        return {
+            "model": request.state.predictor.version,
             "synthetic": manifest.synthetic,
             "task": manifest.layout.task,
             "classes": manifest.layout.classes,
+            "modalities": modalities,
         }
-        return {"model": request.state.predictor.version, **facts, "modalities": modalities}
 
     @app.post(
         "/predict",
@@ -133,22 +137,30 @@ def create_app(current: Callable[[], Predictor], token: str | None = None) -> Fa
     async def predict(request: Request) -> Answer:
         """Diagnose one case and draft its report."""
         guard.require_token(request, token)
-        guard.require_modest_size(request)
-        if waiting.locked():
+        guard.require_size_limit(request)
+        if queue.locked():
             raise Refusal(503, f"{guard.MAX_WAITING} cases are already waiting. Try again shortly.")
-        async with waiting:
-            try:
-                form = await asyncio.wait_for(request.form(), UPLOAD_SECONDS)
-            except TimeoutError:
-                raise Refusal(408, f"The upload took more than {UPLOAD_SECONDS} seconds.") from None
-            except ClientDisconnect:
-                raise Refusal(400, "The upload was cut short.") from None
+        async with queue:
+            form = await _read_upload(request)
             try:
                 return await to_thread.run_sync(_answer, request.state.predictor, form, limiter=workers)
             finally:
                 await form.close()
 
     return app
+
+
+async def _read_upload(request: Request) -> FormData:
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        raise InputError(UPLOAD_HINT)
+    try:
+        return await asyncio.wait_for(InMemoryParser(request.headers, request.stream()).parse(), UPLOAD_SECONDS)
+    except TimeoutError:
+        raise Refusal(408, f"The upload took more than {UPLOAD_SECONDS} seconds.") from None
+    except ClientDisconnect:
+        raise Refusal(400, "The upload was cut short.") from None
+    except MultiPartException as error:
+        raise Refusal(400, error.message) from None
 
 
 def _answer(predictor: Predictor, form: FormData) -> Answer:
@@ -159,7 +171,7 @@ def _answer(predictor: Predictor, form: FormData) -> Answer:
         elif field not in UPLOAD_SCHEMA["properties"]:
             raise InputError(f"{field!r} must be an uploaded file. The service reads no paths.")
     if not files:
-        raise InputError("Upload the case's images as multipart/form-data. /model lists the field names.")
+        raise InputError(UPLOAD_HINT)
     for field, views in files.items():
         if predictor.manifest.is_sequence(field.lower()):
             views.sort(key=lambda view: natural(view.name))

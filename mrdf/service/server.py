@@ -13,11 +13,11 @@ from mrdf.service.guard import is_loopback
 from mrdf.service.routes import create_app
 
 POLL_SECONDS = 3.0
-LEAST_TOKEN = 16
+MIN_TOKEN_LENGTH = 16
 
 
-class Following:
-    """The model that an alias points to. A new one is loaded whole before it takes any request."""
+class ModelWatcher:
+    """Holds the model that an alias points to. A new one is fully loaded before it takes any request."""
 
     def __init__(self, model: str | None) -> None:
         self.model, self.predictor = model, Predictor(model)
@@ -27,32 +27,33 @@ class Following:
             self.predictor = Predictor(self.model)
             say(f"Now serving {self.predictor.version}")
 
-    def follow(self, stop: threading.Event) -> None:
-        last_fault = ""
+    def watch(self, stop: threading.Event) -> None:
+        last_error = ""
         while not stop.wait(POLL_SECONDS):
             try:
                 self.refresh()
             # Whatever is wrong with the registry or the new version, the loaded one goes on serving.
             except Exception as error:
-                if str(error) != last_fault:
+                if str(error) != last_error:
                     say(f"Still serving {self.predictor.version}: {error}")
-                last_fault = str(error)
+                last_error = str(error)
 
 
 def serve_forever(model: str | None, host: str, port: int, token: str | None) -> None:
-    if not is_loopback(host) and len(token or "") < LEAST_TOKEN:
+    if not is_loopback(host) and len(token or "") < MIN_TOKEN_LENGTH:
         raise InputError(
-            f"To listen on {host}, beyond this machine, set MRDF_TOKEN to a secret of {LEAST_TOKEN} characters or more."
+            f"To listen on {host}, beyond this machine, "
+            f"set MRDF_TOKEN to a secret of {MIN_TOKEN_LENGTH} characters or more."
         )
-    following, stop = Following(model), threading.Event()
+    watcher, stop = ModelWatcher(model), threading.Event()
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise InputError(f"Cannot listen on {host}:{port}: {error}. Try another --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    threading.Thread(target=following.follow, args=[stop], daemon=True).start()
-    say(f"Serving {following.predictor.version} at http://{host}:{listener.getsockname()[1]}")
-    config = uvicorn.Config(create_app(lambda: following.predictor, token), log_level="warning")
+    threading.Thread(target=watcher.watch, args=[stop], daemon=True).start()
+    say(f"Serving {watcher.predictor.version} at http://{host}:{listener.getsockname()[1]}")
+    config = uvicorn.Config(create_app(lambda: watcher.predictor, token), log_level="warning")
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
     stop.set()

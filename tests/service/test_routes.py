@@ -1,10 +1,12 @@
 import socket
+import tempfile
 import time
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
+from starlette.formparsers import MultiPartParser
 
 from mrdf.service.guard import MAX_UPLOAD_BYTES, MAX_WAITING
 from tests.helpers import run, serving, uploads
@@ -36,6 +38,8 @@ def test_answers_as_the_python_api_does(service, predictor, case_files):
         ({"json": {"cfp": "a.jpg"}}, 422, "multipart"),
         ({"files": {"cfp": ("a.jpg", b"text")}}, 422, "a.jpg is not a JPEG"),
         ({"files": {"oct": ("a.jpg", b"text")}}, 422, "takes no 'oct'"),
+        ({"files": {"cfp": (None, "data/phantom/images/a.jpg")}}, 422, "'cfp' must be an uploaded file"),
+        ({"content": b"text", "headers": {"Content-Type": "multipart/form-data"}}, 400, "boundary"),
         ({"content": iter([b"unsized"])}, 411, "Content-Length"),
         ({"headers": {"Origin": "http://other.example"}}, 403, "other sites"),
         ({"headers": {"Sec-Fetch-Site": "cross-site"}}, 403, "other sites"),
@@ -46,6 +50,14 @@ def test_refusals_give_the_cause_and_the_model(service, predictor, request_optio
     response = httpx.post(f"{service}/predict", **request_options)
     assert response.status_code == status and message in response.json()["error"]
     assert response.json()["model"] == response.headers["X-Model-Version"] == predictor.version
+
+
+def test_a_large_upload_never_touches_the_disk(service, case_files, monkeypatch, tmp_path):
+    # Any temporary file would now fail the request.
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    padded = case_files(0)["cfp"].read_bytes() + bytes(5_000_000)
+    assert httpx.post(f"{service}/predict", files={"cfp": ("a.jpg", padded)}, timeout=60).status_code == 200
+    assert MultiPartParser.spool_max_size < len(padded), "other applications keep Starlette's default"
 
 
 def test_size_and_queue_are_limited(service, case_files):
@@ -67,7 +79,7 @@ def test_size_and_queue_are_limited(service, case_files):
 def test_beyond_loopback_needs_a_token_and_a_token_is_enforced(bundle, tmp_path, case_files):
     assert "MRDF_TOKEN" in run(tmp_path, "mrdf", "serve", "--model", bundle, "--host", "0.0.0.0", status=2).stderr
     with serving(tmp_path, "--model", bundle, MRDF_TOKEN="a token for this test") as service:
-        tries = [{}, {"Authorization": "Bearer other"}, {"Authorization": "Bearer a token for this test"}]
-        answers = [httpx.post(f"{service}/predict", files=uploads(case_files(0)), headers=own) for own in tries]
+        headers = [{}, {"Authorization": "Bearer other"}, {"Authorization": "Bearer a token for this test"}]
+        answers = [httpx.post(f"{service}/predict", files=uploads(case_files(0)), headers=sent) for sent in headers]
     assert [answer.status_code for answer in answers] == [401, 401, 200]
     assert list(tmp_path.iterdir()) == []
