@@ -2,12 +2,15 @@
 
 from prefect import flow
 
-from mrdf.workflow.tasks import judge_challenger, measure_drift, reproduce, sole_run
+from mrdf.workflow.tasks import Pipeline, exclusive_run, judge_challenger, measure_drift
 
 
 @flow
 def retrain() -> None:
-    with sole_run("retrain") as summary:
-        summary += reproduce("register", unattended=True)
+    with exclusive_run("retrain") as summary:
+        pipeline = Pipeline(unattended=True)
+        summary += pipeline.check_data()
+        pipeline.train_and_cross_validate()
+        pipeline.register()
         summary += measure_drift()
         summary += judge_challenger()

@@ -2,10 +2,14 @@
 
 from prefect import flow
 
-from mrdf.workflow.tasks import reproduce, sole_run
+from mrdf.workflow.tasks import Pipeline, exclusive_run
 
 
 @flow
 def study() -> None:
-    with sole_run("study") as summary:
-        summary += reproduce("report")
+    with exclusive_run("study") as summary:
+        pipeline = Pipeline()
+        summary += pipeline.check_data()
+        pipeline.train_and_cross_validate(ablations=True)
+        pipeline.register()
+        pipeline.write_report()

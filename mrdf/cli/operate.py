@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
+import runpy
 import shutil
 import subprocess
 import sys
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,13 +40,19 @@ def _entrypoint(name: str) -> str:
     return f"{paths.PIPELINES / name}.py:{name}"
 
 
-def _load(entrypoint: str) -> Any:
-    """The flow. Prefect reads its settings as it is imported, so the server comes first."""
+def _load_flow(entrypoint: str) -> Any:
+    """Prefect reads its settings as it is imported, so this joins the server first."""
     from mrdf.workflow.servers import join_prefect
 
     say(f"Prefect's records go to {join_prefect()}")
     from prefect.flows import load_flow_from_entrypoint
 
+    file = entrypoint.rpartition(":")[0]
+    try:
+        # Prefect's loader skips an import that fails, and the flow then breaks later with no cause given.
+        runpy.run_path(file)
+    except ImportError as error:
+        raise InputError(f"{file}: {error}. If an earlier MRDF wrote this flow, run `mrdf upgrade`.") from None
     return load_flow_from_entrypoint(entrypoint)
 
 
@@ -53,7 +60,7 @@ def run(flow: Annotated[str, Argument(help="retrain, study, or another file in p
     """Run a flow now, on Prefect."""
     from mrdf.workflow.last_run import LastRun
 
-    state = _load(_entrypoint(flow))(return_state=True)
+    state = _load_flow(_entrypoint(flow))(return_state=True)
     if not state.is_completed():
         raise InputError((state.message.partition(": ")[2] or state.message).removeprefix("InputError: "))
     if paths.LAST_RUN.exists():
@@ -69,30 +76,55 @@ def schedule(
     """Retrain on a schedule, until stopped. Runs that fall due while it is stopped are made up."""
     from zoneinfo import available_timezones
 
-    from cronsim import CronSim, CronSimError
+    from mrdf.workflow.servers import use_workspace_prefect_home
 
     entrypoint = _entrypoint(flow)
     if timezone not in available_timezones():
         raise InputError(f"{timezone!r} is not a time zone. Give a name such as Asia/Shanghai or UTC.")
-    try:
-        CronSim(cron, datetime.now())
-    except CronSimError as error:
-        raise InputError(
-            f"--cron {cron!r} is not valid: {error}. It has five fields, from minute to weekday."
-        ) from None
+    # Prefect would read a sixth field as the seconds, where other schedulers put the seconds first.
+    if len(cron.split()) != 5:
+        raise InputError(f"--cron {cron!r} is not valid. Give five fields: minute, hour, day, month and weekday.")
     if systemd:
-        words = [sys.executable, "-m", "mrdf", "schedule", "--cron", cron, "--timezone", timezone, "--flow", flow]
-        command = " ".join(json.dumps(word.replace("%", "%%").replace("$", "$$"), ensure_ascii=False) for word in words)
-        systemd.parent.mkdir(parents=True, exist_ok=True)
-        systemd.write_text(UNIT.format(folder=str(Path.cwd()).replace("%", "%%"), command=command), encoding="utf-8")
+        use_workspace_prefect_home()
+        say(_next_runs(cron, timezone))
+        _write_unit(systemd, ["schedule", "--cron", cron, "--timezone", timezone, "--flow", flow])
         print(f"Wrote {systemd}. Start it with: systemctl --user enable --now {systemd.absolute()}")
         return
-    loaded = _load(entrypoint)
+    loaded = _load_flow(entrypoint)
     from prefect.schedules import Cron
 
+    say(_next_runs(cron, timezone))
     say(f"{flow} runs at {cron!r}, {timezone} time, until this is stopped. `mrdf ui` shows its runs.")
-    # Left unpaused, runs that are missed wait in the database as late, and start when we do.
+    # The schedule is left unpaused, so that missed runs wait in the database and start when this command does.
     loaded.serve(schedule=Cron(cron, timezone=timezone), limit=1, pause_on_shutdown=False, print_starting_message=False)
+
+
+def _next_runs(cron: str, timezone: str) -> str:
+    """Asks the class that Prefect's server schedules with, since dialects of cron differ."""
+    import asyncio
+
+    from prefect.server.schemas.schedules import CronSchedule
+
+    try:
+        dates = asyncio.run(CronSchedule(cron=cron, timezone=timezone).get_dates(n=3))
+    except ValueError:
+        raise InputError(
+            f"--cron {cron!r} is not valid for Prefect, or never falls due. "
+            "A month's last day is L, and its last Friday is L5."
+        ) from None
+    return f"Next runs: {', '.join(f'{date:%a %Y-%m-%d %H:%M}' for date in dates)}"
+
+
+def _write_unit(path: Path, arguments: list[str]) -> None:
+    """Replaces only this workspace's own unit, and only if nothing but its command differs."""
+    words = [sys.executable, "-m", "mrdf", *arguments]
+    command = " ".join(json.dumps(word.replace("%", "%%").replace("$", "$$"), ensure_ascii=False) for word in words)
+    unit = UNIT.format(folder=str(Path.cwd()).replace("%", "%%"), command=command).encode()
+    start = re.compile(rb'^ExecStart=".*" "-m" "mrdf" "schedule" .*', re.MULTILINE)
+    if path.exists() and not (path.is_file() and start.sub(b"", path.read_bytes()) == start.sub(b"", unit)):
+        raise InputError(f"{path} exists, and is not this workspace's unit as MRDF wrote it. Give another file.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(unit)
 
 
 def ui(browser: Annotated[bool, Option(help="Open the pages.")] = True) -> None:
@@ -146,11 +178,11 @@ def clean(
     from mrdf.config.params import load_params
     from mrdf.core.processes import child_environment
     from mrdf.registry.versions import Registry
-    from mrdf.workflow.dvc_driver import someone_else_is_reproducing
+    from mrdf.workflow.dvc_driver import dvc_is_running
     from mrdf.workflow.last_run import flow_is_running
 
     params, free = load_params(), shutil.disk_usage(os.curdir).free
-    if flow_is_running() or someone_else_is_reproducing():
+    if flow_is_running() or dvc_is_running():
         raise InputError("A run is using this workspace. Clean it when that has ended.")
     shutil.rmtree(paths.CACHE, ignore_errors=True)
     for leftover in (*paths.CHECKPOINTS.glob(".*.part"), *paths.CHECKPOINTS.glob("*.damaged")):

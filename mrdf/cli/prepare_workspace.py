@@ -83,14 +83,16 @@ def stage(name: str, arguments: Annotated[list[str] | None, Argument()] = None) 
 
     from mrdf.config.params import load_params
     from mrdf.core import paths
-    from mrdf.workflow.dvc_driver import end_with_dvc
+    from mrdf.workflow.dvc_driver import exit_with_dvc
     from mrdf.workflow.last_run import refuse_during_flow
+    from mrdf.workflow.stage_channel import reporting_to_flow
 
-    end_with_dvc()
+    exit_with_dvc()
     refuse_during_flow()
-    params, arguments = load_params(), arguments or []
-    # A stage takes a moment to follow a `dvc` that is killed, and the next run must wait for it.
-    with FileLock(paths.LOCKS / "-".join([name, *arguments])):
+    arguments = arguments or []
+    # A stage outlives a killed `dvc` by a moment, and the next run must wait for it.
+    with reporting_to_flow(name), FileLock(paths.LOCKS / "-".join([name, *arguments])):
+        params = load_params()
         # Searching torch's and MLflow's modules for garbage, as they load and at exit, costs seconds a stage.
         gc.disable()
         module = importlib.import_module(f"mrdf.workflow.stages.{name}")

@@ -14,35 +14,37 @@ WATCH_SECONDS = 0.2
 
 
 def child_environment(**extra: str) -> dict[str, str]:
-    """Under a scheduler nothing has put this environment's commands on the PATH."""
+    """Puts this Python environment's commands on the PATH, which a scheduler does not do."""
     return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"} | extra
 
 
-def is_held(lock: Path, patience: float = 0) -> bool:
+def is_held(lock: Path, timeout: float = 0) -> bool:
     try:
-        with FileLock(lock, timeout=patience):
+        with FileLock(lock, timeout=timeout):
             return False
     except Timeout:
         return True
 
 
 def end_tree(process: psutil.Process) -> None:
-    """Ending a process alone would orphan what it started."""
+    """End a process and its descendants, which would otherwise be orphaned."""
     with suppress(psutil.NoSuchProcess):
-        family = [process, *process.children(recursive=True)]
-        for member in family:
+        tree = [process, *process.children(recursive=True)]
+        for member in tree:
             with suppress(psutil.NoSuchProcess):
                 member.terminate()
-        for member in psutil.wait_procs(family, timeout=10)[1]:
+        for member in psutil.wait_procs(tree, timeout=10)[1]:
             member.kill()
 
 
-def end_with(*starters: psutil.Process | None) -> None:
-    """End this process and its children as soon as one of `starters` has gone, even by SIGKILL."""
+def end_with(*parents: psutil.Process | None) -> None:
+    """End this process and its children as soon as one of `parents` has gone, even by SIGKILL."""
 
     def watch() -> None:
         with suppress(psutil.NoSuchProcess):
-            while all(own.is_running() and own.status() != psutil.STATUS_ZOMBIE for own in starters if own):
+            while all(
+                parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE for parent in filter(None, parents)
+            ):
                 time.sleep(WATCH_SECONDS)
         for child in psutil.Process().children(recursive=True):
             with suppress(psutil.NoSuchProcess):

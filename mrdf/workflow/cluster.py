@@ -15,11 +15,11 @@ from mrdf.core import paths
 from mrdf.core.errors import InputError
 from mrdf.core.files import write_text
 
-# One for all of a flow's rounds, since Ray reads it only once.
+# Ray reads its token only once, so all of a flow's rounds share this one.
 _TOKEN = secrets.token_hex(32)
 
 
-def spread(stage: Task[Any, None], names: list[str], variables: dict[str, str], params: Params) -> None:
+def run_on_ray(stage: Task[Any, None], names: list[str], variables: dict[str, str], params: Params) -> None:
     # Ray reads these as it is imported.
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if params.cluster.ray == "local":
@@ -35,7 +35,7 @@ def spread(stage: Task[Any, None], names: list[str], variables: dict[str, str], 
 
     @flow(name="side by side", task_runner=RayTaskRunner())
     def side_by_side() -> None:
-        with remote_options(**needs):
+        with remote_options(**resources):
             futures = [stage.submit(name, variables, str(Path.cwd())) for name in names]
         # One failure must not cut the others short.
         for future in futures:
@@ -43,15 +43,15 @@ def spread(stage: Task[Any, None], names: list[str], variables: dict[str, str], 
         for future in futures:
             future.result()
 
-    with _connected(params.cluster.ray or "") as nodes:
-        needs = _needs(params, nodes)
-        variables = variables | {"OMP_NUM_THREADS": str(needs["num_cpus"])}
+    with _ray_cluster(params.cluster.ray or "") as nodes:
+        resources = _task_resources(params, nodes)
+        variables = variables | {"OMP_NUM_THREADS": str(resources["num_cpus"])}
         side_by_side()
 
 
 @contextmanager
-def _connected(address: str) -> Iterator[list[dict[str, float]]]:
-    """Yields each machine's resources."""
+def _ray_cluster(address: str) -> Iterator[list[dict[str, float]]]:
+    """Connect to Ray, and yield each machine's resources."""
     import ray
 
     home = str(Path.home())
@@ -71,11 +71,11 @@ def _connected(address: str) -> Iterator[list[dict[str, float]]]:
         ray.shutdown()
 
 
-def _needs(params: Params, nodes: list[dict[str, float]]) -> dict[str, int]:
-    """Ray would wait for ever on a need that no machine can meet."""
+def _task_resources(params: Params, nodes: list[dict[str, float]]) -> dict[str, int]:
+    """The cores and GPUs of one stage. Ray would wait for ever for more than any machine has."""
     on_gpus = params.train.device != "cpu" and any(node.get("GPU") for node in nodes)
     gpus = params.train.processes if on_gpus else 0
-    able = [node for node in nodes if node.get("GPU", 0) >= gpus and node.get("CPU")]
-    if not able:
+    eligible = [node for node in nodes if node.get("GPU", 0) >= gpus and node.get("CPU")]
+    if not eligible:
         raise InputError(f"No machine of the Ray cluster has a core and {gpus} GPUs. Lower train.processes.")
-    return {"num_gpus": gpus, "num_cpus": min(params.cluster.cores, int(max(node["CPU"] for node in able)))}
+    return {"num_gpus": gpus, "num_cpus": min(params.cluster.cores, int(max(node["CPU"] for node in eligible)))}

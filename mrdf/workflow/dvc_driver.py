@@ -1,12 +1,12 @@
 """Driving DVC one stage at a time. The graph is read from DVC, never restated."""
 
 import os
-import re
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from graphlib import TopologicalSorter
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 
@@ -14,65 +14,85 @@ from mrdf.core import paths
 from mrdf.core.errors import InputError
 from mrdf.core.processes import child_environment, end_tree, end_with
 from mrdf.workflow.last_run import IN_FLOW
-
-# Their messages quote ids and paths.
-PRIVATE_STAGES = ("ingest", "validate")
-DVC_ADVICE = ("To track", "To enable", "Use `dvc push`", "Updating lock", "\t")
+from mrdf.workflow.stage_channel import MESSAGES, REJECTED
 
 
 class StageCrash(RuntimeError):
-    """Not caused by the input, so another try may help."""
+    """A failure that the input did not cause, so another try may help."""
 
 
-def stages_up_to(target: str) -> Iterator[list[str]]:
-    """In rounds: the stages of a round do not depend on one another."""
-    done = subprocess.run(["dvc", "dag", "--dot", target], env=child_environment(), capture_output=True, text=True)
-    if done.returncode:
-        raise InputError("DVC cannot read dvc.yaml or params.yaml. Run `dvc dag` to see why.")
-    order: TopologicalSorter[str] = TopologicalSorter()
-    for earlier, later in re.findall(r'"([^"]+)" -> "([^"]+)"', done.stdout):
-        order.add(later, earlier)
-    order.prepare()
-    while ready := sorted(order.get_ready()):
-        yield ready
-        order.done(*ready)
+class StageGraph:
+    def __init__(self) -> None:
+        from dvc.exceptions import DvcException
+        from dvc.repo import Repo
+
+        try:
+            with Repo() as repo:
+                self._upstream = {stage: list(repo.index.graph.successors(stage)) for stage in repo.index.graph}
+        except DvcException:
+            raise InputError("DVC cannot read dvc.yaml or params.yaml. Run `dvc dag` to see why.") from None
+
+    def rounds(self, target: str, done: Collection[str]) -> Iterator[list[str]]:
+        """The stages up to `target` that are not done, in rounds whose stages do not depend on one another."""
+        # As in `dvc repro`, a target is a stage, a matrix of stages or an output.
+        pending = {
+            stage
+            for stage in self._upstream
+            if target in (stage.addressing, stage.addressing.partition("@")[0], *map(str, stage.outs))
+        }
+        if not pending:
+            raise InputError(f"dvc.yaml has no stage {target!r}.")
+        upstream: dict[str, list[str]] = {}
+        while pending:
+            stage = pending.pop()
+            if stage.addressing not in upstream and stage.addressing not in done:
+                upstream[stage.addressing] = [s.addressing for s in self._upstream[stage] if s.addressing not in done]
+                pending.update(self._upstream[stage])
+        order = TopologicalSorter(upstream)
+        order.prepare()
+        while ready := sorted(order.get_ready()):
+            yield ready
+            order.done(*ready)
 
 
 def run_stage(stage: str, variables: dict[str, str], publish: Callable[[str], None]) -> None:
-    """The whole output goes to a local file. `publish` gets only what cannot name a case."""
-    log = paths.LOGS / f"{stage}.log"
-    log.parent.mkdir(parents=True, exist_ok=True)
-    private, line = stage in PRIVATE_STAGES, ""
-    command, environment = ["dvc", "--wait-for-lock", "repro", "--single-item", stage], child_environment(**variables)
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with log.open("w", encoding="utf-8", buffering=1) as file:
-        process = psutil.Popen(command, env=environment, encoding="utf-8", errors="replace", **pipes)
+    """The whole output goes to a local log. `publish` gets only the messages that the stage offers."""
+    log_path = paths.LOGS / f"{stage}.log"
+    log_path.parent.mkdir(parents=True, exist_ok=True)
+    command = ["dvc", "--wait-for-lock", "repro", "--single-item", stage]
+    with (
+        TemporaryDirectory() as channel,
+        Path(channel, MESSAGES).open("w+", encoding="utf-8", errors="replace") as messages,
+        log_path.open("wb", buffering=0) as log,
+    ):
+        environment = child_environment(**variables, **{IN_FLOW: channel})
+        process = psutil.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         try:
-            for line in filter(str.strip, process.stdout):
-                file.write(line)
-                private = private or line.startswith(("Error", "ERROR", "Traceback"))
-                if not private and not line.startswith(DVC_ADVICE):
-                    publish(line.rstrip())
+            for line in process.stdout:
+                log.write(line)
+                # A message reaches its file before it reaches the pipe, so none is missed.
+                for message in filter(str.strip, messages.readlines()):
+                    publish(message.rstrip())
             status = process.wait()
         finally:
             end_tree(process)
-    if status:
-        failure = InputError if line.rstrip().endswith("exited with 2") else StageCrash
-        raise failure(f"The stage {stage} failed. Its output is in {log}.")
+        if status:
+            error = InputError if Path(channel, REJECTED).exists() else StageCrash
+            raise error(f"The stage {stage} failed. Its output is in {log_path}.")
 
 
-def _is_reproducing(process: psutil.Process) -> bool:
+def _is_dvc_repro(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
         words = [Path(word).stem for word in process.cmdline()]
         return "dvc" in words[:3] and bool({"repro", "exp"} & set(words)) and Path(process.cwd()) == Path.cwd()
     return False
 
 
-def someone_else_is_reproducing() -> bool:
-    return any(map(_is_reproducing, psutil.process_iter()))
+def dvc_is_running() -> bool:
+    return any(map(_is_dvc_repro, psutil.process_iter()))
 
 
-def end_with_dvc() -> None:
-    """DVC leaves its stage running when it is killed, and so does a flow."""
-    if dvc := next(filter(_is_reproducing, psutil.Process().parents()), None):
+def exit_with_dvc() -> None:
+    """A killed `dvc` or flow leaves its stage running, so the stage watches them and exits by itself."""
+    if dvc := next(filter(_is_dvc_repro, psutil.Process().parents()), None):
         end_with(dvc, dvc.parent() if IN_FLOW in os.environ else None)

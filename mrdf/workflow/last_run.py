@@ -9,7 +9,7 @@ from mrdf.core.errors import InputError
 from mrdf.core.files import Record
 from mrdf.core.processes import is_held
 
-# Set for the stages that a flow starts.
+# A flow sets this for the stages that it starts. Its value is the folder of stage_channel.py.
 IN_FLOW = "MRDF_IN_FLOW"
 
 
@@ -25,8 +25,8 @@ class LastRun(Record):
 
 
 def flow_is_running() -> bool:
-    # Not at once: other stages take the lock for an instant, to ask the same.
-    return is_held(paths.FLOW_LOCK, patience=0.5)
+    # Other stages take the lock for an instant to ask the same question, so wait a little.
+    return is_held(paths.FLOW_LOCK, timeout=0.5)
 
 
 def refuse_during_flow() -> None:

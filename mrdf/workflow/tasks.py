@@ -24,36 +24,36 @@ from mrdf.inference.bundle import MANIFEST, Manifest
 from mrdf.registry.promotion import run_gate
 from mrdf.registry.versions import CROWNED_TAG, GATE_TAG, Registry
 from mrdf.workflow import dvc_driver as dvc
-from mrdf.workflow.cluster import spread
+from mrdf.workflow.cluster import run_on_ray
 from mrdf.workflow.drift import drift_table
-from mrdf.workflow.last_run import IN_FLOW, LastRun
+from mrdf.workflow.last_run import LastRun
 from mrdf.workflow.stages.ingest import UNATTENDED
 
 WAIT_SECONDS = 5
 NOTIFY_SECONDS = 60
 
 
-def _without_needless_traceback(record: logging.LogRecord) -> bool:
+def _drop_expected_traceback(record: logging.LogRecord) -> bool:
     if record.exc_info and isinstance(record.exc_info[1], InputError | dvc.StageCrash):
         record.exc_info = None
     return True
 
 
 for _logger in ("prefect.flow_runs", "prefect.task_runs"):
-    logging.getLogger(_logger).addFilter(_without_needless_traceback)
+    logging.getLogger(_logger).addFilter(_drop_expected_traceback)
 
 
 @contextmanager
-def sole_run(flow: str) -> Iterator[list[str]]:
-    """Wait for the workspace, then record how the run ends. Yields the summary, to add lines to."""
+def exclusive_run(flow: str) -> Iterator[list[str]]:
+    """Wait until no other run uses the workspace, and record how this one ends. Yields its summary's lines."""
     if "PREFECT__FLOW_RUN_ID" in os.environ:
-        # A scheduler started this run, and Prefect's server goes with it.
+        # A scheduler started this run. Prefect's server ends with the scheduler, so the run must too.
         end_with(psutil.Process().parent())
     with FileLock(paths.FLOW_LOCK) as lock:
-        while dvc.someone_else_is_reproducing():
-            # Its stages refuse to run while a flow holds the lock.
+        while dvc.dvc_is_running():
+            # The stages of that `dvc repro` refuse to run while a flow holds the lock.
             lock.release()
-            while dvc.someone_else_is_reproducing():
+            while dvc.dvc_is_running():
                 time.sleep(WAIT_SECONDS)
             lock.acquire()
         run = LastRun(flow=flow, started=datetime.now().astimezone())
@@ -79,7 +79,7 @@ def _notify(run: LastRun) -> None:
         if command := load_params().schedule.notify:
             subprocess.run(command, input=run.text().encode(), timeout=NOTIFY_SECONDS, check=True)
     except (InputError, OSError, subprocess.SubprocessError) as error:
-        # Only the kind: the command may hold a secret.
+        # The error's text is left out, because it quotes the command, which may hold a secret.
         get_run_logger().error("schedule.notify did not run: %s", type(error).__name__)
 
 
@@ -95,43 +95,75 @@ def stage(name: str, variables: dict[str, str], workspace: str = os.curdir) -> N
     dvc.run_stage(name, variables, get_run_logger().info)
 
 
+class Pipeline:
+    """One pass over dvc.yaml, with a task for each stage. A step runs only the stages that earlier steps have not.
+
+    In an unattended pass, cases that are not ready are held back, and do not fail the run.
+    """
+
+    def __init__(self, unattended: bool = False) -> None:
+        self._params, self._graph = load_params(), dvc.StageGraph()
+        self._done: set[str] = set()
+        self._variables: dict[str, str] = {}
+        if unattended:
+            champion = _champion_manifest()
+            self._variables[UNATTENDED] = json.dumps(champion.layout.classes if champion else [])
+
+    def check_data(self) -> list[str]:
+        """Returns the lines of the data's summary."""
+        self.run_up_to("validate")
+        return Summary.load(paths.DATA_SUMMARY).lines()
+
+    def train_and_cross_validate(self, ablations: bool = False) -> None:
+        """`ablations` adds those and the other methods, which a cluster trains beside the candidates."""
+        self.run_up_to("ablation" if ablations else "evaluate")
+
+    def register(self) -> None:
+        self.run_up_to("register")
+
+    def write_report(self) -> None:
+        self.run_up_to("report")
+
+    def run_up_to(self, target: str) -> None:
+        for names in self._graph.rounds(target, self._done):
+            on_ray = [name for name in names if name.startswith("train") and self._params.cluster.ray]
+            if on_ray:
+                run_on_ray(stage, on_ray, self._variables, self._params)
+            for name in names:
+                if name not in on_ray:
+                    stage(name, self._variables)
+            self._done.update(names)
+
+
 def reproduce(target: str, unattended: bool = False) -> list[str]:
-    """Bring `target` up to date, a task a stage. Unattended, cases that are not ready are held back."""
-    variables = {IN_FLOW: "1"}
-    if unattended:
-        champion = _champion()
-        variables[UNATTENDED] = json.dumps(champion.layout.classes if champion else [])
-    params = load_params()
-    for names in dvc.stages_up_to(target):
-        together = [name for name in names if name.startswith("train") and params.cluster.ray]
-        if together:
-            spread(stage, together, variables, params)
-        for name in names:
-            if name not in together:
-                stage(name, variables)
-    return Summary.load(paths.DATA_SUMMARY).lines()
+    """Bring `target` up to date in a pass of its own. Returns the lines of the data's summary."""
+    pipeline = Pipeline(unattended)
+    pipeline.run_up_to(target)
+    return pipeline.check_data()
 
 
-def _champion() -> Manifest | None:
+def _champion_manifest() -> Manifest | None:
     registry = Registry.open(load_params())
-    number = registry.aliases().get("champion")
-    return Manifest.load(registry.bundle(number) / MANIFEST) if number else None
+    version = registry.aliases().get("champion")
+    return Manifest.load(registry.bundle(version) / MANIFEST) if version else None
 
 
 @task(cache_policy=NO_CACHE)
 def measure_drift() -> list[str]:
-    champion = _champion()
+    """Compare the new cases with those that the champion was trained on."""
+    champion = _champion_manifest()
     table = drift_table(champion) if champion else None
     return table.text().splitlines() if table else []
 
 
 @task(cache_policy=NO_CACHE)
 def judge_challenger() -> list[str]:
+    """Put the challenger through the gate, which promotes it if it passes."""
     params = load_params()
     registry = Registry.open(params)
-    number = registry.resolve("challenger")
+    version = registry.resolve("challenger")
     # A version that was refused, or withdrawn by a person, must not come back by itself.
-    if {GATE_TAG, CROWNED_TAG} & registry.versions()[number].tags.keys():
+    if {GATE_TAG, CROWNED_TAG} & registry.versions()[version].tags.keys():
         return [f"No challenger to judge. The champion is version {registry.aliases().get('champion', 'none')}."]
-    verdict = run_gate(registry, number, params.gate)
-    return [*verdict.lines(), f"Version {number} is {'the new champion' if verdict.passed else 'refused'}."]
+    verdict = run_gate(registry, version, params.gate)
+    return [*verdict.lines(), f"Version {version} is {'the new champion' if verdict.passed else 'refused'}."]
