@@ -96,17 +96,17 @@ def test_a_drop_that_fits_no_view_does_not_leave_the_last_result(page, case_file
     assert page.is_hidden("#result") and "b.jpg" in page.inner_text("#error")
 
 
-@pytest.mark.parametrize("input_method", [False, True])
-def test_a_name_after_a_diagnosis_starts_a_new_case(page, predictor, case_files, input_method):
+@pytest.mark.parametrize("name", ["Bo", "乙"])
+def test_a_name_after_a_diagnosis_starts_a_new_case(page, predictor, case_files, name):
     diagnose(page)
     page.press("#case-id", "End")
-    if input_method:
+    if not name.isascii():
         composition = {"text": "yi", "selectionStart": 2, "selectionEnd": 2}
         page.context.new_cdp_session(page).send("Input.imeSetComposition", composition)
-    page.keyboard.insert_text("乙")
+    page.keyboard.type(name)
     assert page.is_hidden("#result") and page.locator("#slots .filled").count() == 0
     page.set_input_files(CFP, case_files(3)["cfp"])
-    assert_shows(page, diagnose(page), "乙", {"cfp": case_files(3)["cfp"]}, predictor)
+    assert_shows(page, diagnose(page), name, {"cfp": case_files(3)["cfp"]}, predictor)
 
 
 def test_amending_keeps_the_rest_of_the_case_until_it_is_diagnosed_again(page, predictor, case_files):
@@ -183,3 +183,14 @@ def test_a_change_of_model_replaces_the_whole_result_and_is_announced(page, serv
     answer_after(page, lambda: page.select_option("#explain", index=1))
     expect(page.locator("#version")).to_contain_text("promoted/2")
     expect(page.locator("#status")).to_have_text(re.compile(f"{predictor.version}.*promoted/2"))
+
+
+def test_a_model_that_takes_other_views_clears_the_case(page, served, predictor):
+    diagnose(page)
+    served.predictor = copy.copy(predictor)
+    served.predictor.version = "promoted/2"
+    model = {"model": "promoted/2", "modalities": {"cfp": {"sequence": False, "views": ["cfp"]}}}
+    page.route("**/model", lambda route: route.fulfill(json=model))
+    page.select_option("#explain", index=1)
+    expect(page.locator("#notice")).to_contain_text("takes other views")
+    assert page.is_hidden("#result") and page.locator("#slots label").all_inner_texts() == ["cfp\nno image"]
