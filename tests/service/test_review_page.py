@@ -120,7 +120,7 @@ def test_amending_keeps_the_rest_of_the_case_until_it_is_diagnosed_again(page, p
     page.keyboard.type("nn")
     assert_shows(page, diagnose(page), "Ann", files, predictor)
     page.set_input_files(CFP, files["cfp"])
-    assert page.locator("#slots .filled").count() == 1
+    expect(page.locator("#slots .filled")).to_have_count(1)
 
 
 def test_a_file_is_read_when_it_is_chosen_and_again_when_it_is_chosen_again(page, predictor, case_files, tmp_path):

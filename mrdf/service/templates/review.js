@@ -65,7 +65,9 @@ function setImages(slot, files) {
   images.set(view, chosen);
   slot.classList.remove("filled");
   slot.querySelector("span").textContent = files.length > 1 ? `${files.length} images` : files[0]?.name ?? "no image";
-  Promise.all(chosen.map((image) => image.bytes)).then(() => slot.classList.toggle("filled", images.get(view).length > 0));
+  Promise.all(chosen.map((image) => image.bytes)).then(() => {
+    if (images.get(view) === chosen) slot.classList.toggle("filled", chosen.length > 0);
+  });
 }
 
 function dropFiles(event) {
