@@ -14,7 +14,7 @@ demo: install
 	.venv/bin/dvc repro
 
 test: install
-	.venv/bin/pytest
+	.venv/bin/pytest --numprocesses 2 --maxschedchunk 1
 
 # Linux only: namespaces give them a network of loopback alone, and a disk to fill.
 drills: install
@@ -27,3 +27,4 @@ lint: install
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports

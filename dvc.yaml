@@ -1,8 +1,9 @@
-# The stage graph. Settings are in params.yaml. work/code/<stage> is a hash of the source that a stage runs,
-# and work/code/files_of_* of the files that settings name, such as weights.
+# The stage graph. Settings are in params.yaml. work/code/<stage> is a hash of the code and libraries that a
+# stage runs, and work/code/files_of_* of the files that settings name, such as weights.
 stages:
   code:
     cmd: mrdf stage code
+    meta: {format: 2}
     always_changed: true
     outs:
       - work/code:
@@ -21,8 +22,8 @@ stages:
   validate:
     cmd: mrdf stage validate
     deps: [work/code/validate, work/sheet.json]
-    params: [data.max_views, data.on_problem, images, reports, split.folds, schedule.max_held_back]
-    outs: [work/checked.json, work/data_summary.json]
+    params: [data.max_views, data.on_problem, images, reports, split.folds, schedule.max_held_back, evaluation.grades]
+    outs: [work/checked.json, work/data_summary.json, results/left_out.csv]
 
   preprocess:
     cmd: mrdf stage preprocess
@@ -33,7 +34,7 @@ stages:
   split:
     cmd: mrdf stage split
     deps: [work/code/split, work/dataset.json, work/groups.json]
-    params: [split]
+    params: [split, train.keep_epoch, train.schedule, candidates, ablations]
     outs: [work/splits.json, results/splits.csv]
 
   train:
@@ -43,13 +44,13 @@ stages:
     cmd: mrdf stage train ${item.variant} ${item.fold}
     deps: [work/code/train, work/code/files_of_candidates, work/dataset.json, work/splits.json]
     params: [model, train, reports, "candidates.${item.variant}"]
-    outs: ["work/candidates/${item.variant}/${item.fold}.json"]
+    outs: ["work/candidates/${item.variant}/${item.fold}"]
 
   evaluate:
     cmd: mrdf stage evaluate
     deps: [work/code/evaluate, work/dataset.json, work/candidates]
     params: [candidates, evaluation, split.folds]
-    outs: [work/evaluation.json, work/choice.json, results/cross_validated.csv]
+    outs: [work/evaluation.json, work/choice.json, results/cross_validated.csv, work/calibration.json, work/out_of_fold]
     metrics:
       - results/metrics.json:
           cache: false
@@ -87,13 +88,14 @@ stages:
       - work/splits.json
       - work/columns.json
       - work/data_summary.json
+      - work/calibration.json
     params: [registry.name, evaluation, data.on_problem.blank_image]
-    outs: [work/bundle, work/holdout.json]
+    outs: [work/bundle]
 
   register:
     cmd: mrdf stage register
     always_changed: true
-    deps: [work/bundle, work/evaluation.json, work/holdout.json]
+    deps: [work/bundle, work/evaluation.json]
     outs:
       - results/registration.json:
           cache: false
@@ -112,7 +114,7 @@ stages:
     cmd: mrdf stage train ${item.variant} ${item.fold}
     deps: [work/code/train, work/code/files_of_ablations, work/dataset.json, work/splits.json]
     params: [model, train, reports, methods, "ablations.${item.variant}"]
-    outs: ["work/ablations/${item.variant}/${item.fold}.json"]
+    outs: ["work/ablations/${item.variant}/${item.fold}"]
 
   train_table:
     matrix:
@@ -128,10 +130,10 @@ stages:
       - work/code/ablation
       - work/dataset.json
       - work/evaluation.json
-      - work/candidates
       - work/plan
       - work/ablations
       - work/tables
+      - work/out_of_fold
     params: [ablations, tables, evaluation]
     outs: [work/ablation.json]
     metrics:
@@ -140,7 +142,13 @@ stages:
 
   baselines:
     cmd: mrdf stage baselines
-    deps: [work/code/baselines, work/dataset.json, work/splits.json, work/evaluation.json, work/candidates]
+    deps:
+      - work/code/baselines
+      - work/dataset.json
+      - work/splits.json
+      - work/evaluation.json
+      - work/out_of_fold
+      - work/code/files_of_candidates
     params: [evaluation]
     outs: [work/baselines.json]
 
@@ -152,11 +160,15 @@ stages:
       - work/dataset.json
       - work/splits.json
       - work/groups.json
-      - work/candidates
       - work/evaluation.json
       - work/ablation.json
       - work/baselines.json
-      - work/holdout.json
       - results/registration.json
+      - work/out_of_fold
+      - work/bundle
     params: [evaluation]
-    outs: [results/report.html, results/tables]
+    outs:
+      - results/report.html
+      - results/tables:
+          # People keep their own files here too.
+          persist: true

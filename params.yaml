@@ -25,6 +25,8 @@ data:
     label: null
     # Several classes a case: one column that lists them, or a 0/1 column for each.
     labels: []
+    # Further targets, each a column with one class a case, such as [oedema]. A case may lack some.
+    other_labels: []
     report: null
     # The sheet's own train, val and test. Then split.folds must be [0].
     split: null
@@ -33,7 +35,7 @@ data:
   # A longer sequence of frames is sampled evenly down to this.
   max_views: 8
   # Each kind of problem stops the run unless it says skip_case, skip_image (the first four) or keep
-  # (colour_in_grey and lone_class). What is left out is listed in results/checks.html, and counted.
+  # (colour_in_grey and the last two). What is left out is listed in results/left_out.csv, and counted.
   on_problem:
     missing_image: stop
     unreadable_image: stop
@@ -44,6 +46,7 @@ data:
     no_patient: stop
     conflict: stop
     lone_class: stop
+    oversized_report: stop
 
 # Synthetic cases of 1 CFP and 4 FFA views, used while data.sheet is null.
 phantom:
@@ -130,7 +133,7 @@ train:
   schedule: cosine
   # The largest norm of the gradient, or null.
   clip_norm: 2.0
-  # best (the lowest validation loss) or last.
+  # best (the lowest validation loss) or last. With best or plateau, a tenth of the training cases is kept back for that.
   keep_epoch: best
   # From 0, every case alike, to 1, every class alike.
   class_balance: 0.0
@@ -140,7 +143,7 @@ train:
   augment: []
   # The share of training cases that lose one of their modalities, so that prediction copes without one.
   modality_dropout: 0.0
-  # Multi-label: fit each class's threshold on the validation cases, instead of using 0.5.
+  # Fit each class's bias and, in multi-label, its threshold out of fold. With false, the network's own decisions stand.
   tune_thresholds: true
   # auto, cpu, cuda or cuda:1.
   device: auto
@@ -178,8 +181,10 @@ methods:
 evaluation:
   # What the best candidate is chosen by: f1 (macro), accuracy or auroc.
   metric: f1
-  # All classes in order, if they are grades, such as [none, NPDR, PDR]. Kappa is then quadratic.
+  # The first target's classes in order, if they are grades, such as [none, NPDR, PDR]. Kappa is then quadratic.
   grades: []
+  # The share of cases, those of least confidence in cross-validation, that are flagged for review.
+  review_share: 0.2
   # Of the bootstrap over patients that gives the 95% intervals.
   resamples: 1000
 

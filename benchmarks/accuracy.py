@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/accuracy.py FOLDER SHEET... [--rivals=FOLDS] [--set=KEY=VALUE]...
 Each sheet gets a workspace in FOLDER, named after the sheet's own folder. With --rivals, two networks are also
-fine-tuned at 224 px on that many of the folds, which is slow.
+fine-tuned at 224 px on that many of the folds, which is slow. It takes two or more, since each calibrates the others.
 """
 
 import argparse
@@ -11,13 +11,11 @@ import sys
 import time
 from pathlib import Path
 
-from mrdf.config.params import EvaluationParams
 from mrdf.core import paths
 from mrdf.data.dataset import Dataset
-from mrdf.evaluation.comparison import differences
-from mrdf.evaluation.report_metrics import ReportScorer
-from mrdf.evaluation.summary import Judge, Outcome
-from mrdf.training.records import Run
+from mrdf.data.predictions import Predictions
+from mrdf.evaluation.scoring import score
+from mrdf.training.out_of_fold import predict_out_of_fold
 
 RIVALS = {
     "resnet18": "{method: wang, train: {learning_rate: 0.0005, backbone_rate_scale: 1}}",
@@ -36,20 +34,22 @@ def run(folder, *command):
 
 
 def init(workspace, sheet, preset, settings):
-    options = (f"--set={own}" for own in ("split.holdout=0", *settings))
+    options = (f"--set={setting}" for setting in ("split.holdout=0", *settings))
     run(".", "mrdf", "init", workspace, "--sheet", sheet, f"--preset={preset}", *options)
 
 
 def compare(workspace, rivals, folds):
     assert (workspace / paths.SPLITS_TABLE).read_bytes() == (rivals / paths.SPLITS_TABLE).read_bytes()
-    dataset = Dataset.load(workspace / paths.DATASET)
-    judge = Judge(dataset, EvaluationParams(), ReportScorer())
-    folders = [workspace / paths.CANDIDATE_FOLDS / "mrdf", *(rivals / paths.ABLATION_FOLDS / name for name in RIVALS)]
-    outcomes = {own.name: Outcome.of([Run.load(own / f"{k}.json").scored for k in folds], dataset) for own in folders}
-    for name, outcome in outcomes.items():
-        outcome.drafts = []
-        metrics, paired = judge.figures(outcome).metrics, differences(judge, outcome, outcomes["mrdf"])
-        print(name, *(f"{key} {metrics[key]:.3f}, less MRDF's: {paired[key]};" for key in ("f1", "auroc")))
+    cases = Dataset.load(workspace / paths.DATASET).cases
+    folders = {"mrdf": workspace / paths.CANDIDATE_FOLDS / "mrdf"} | {
+        name: rivals / paths.ABLATION_FOLDS / name for name in RIVALS
+    }
+    scores = {}
+    for name, folder in folders.items():
+        result = predict_out_of_fold([folder / str(fold) for fold in folds], cases, 0.2)
+        scores[name] = score(Predictions.concatenate(result.folds), cases, 1000).diagnosis
+        gaps = scores[name].differences(scores["mrdf"])
+        print(name, *(f"{key} {scores[name].metrics[key]:.3f}, less MRDF's: {gaps[key]};" for key in ("f1", "auroc")))
 
 
 def main(folder, sheet, rival_folds, settings):
@@ -75,5 +75,7 @@ if __name__ == "__main__":
     parser.add_argument("--rivals", type=int, default=0)
     parser.add_argument("--set", action="append", default=[])
     given = parser.parse_args()
-    for own in given.sheets:
-        main(given.folder, own, given.rivals, given.set)
+    if given.rivals == 1:
+        parser.error("--rivals needs two folds or more")
+    for sheet in given.sheets:
+        main(given.folder, sheet, given.rivals, given.set)

@@ -9,27 +9,32 @@ from functools import partial
 
 import numpy as np
 
-from mrdf.config.params import GateParams
-from mrdf.evaluation.metrics import Scored, classification_metrics
-from mrdf.inference.decision import Decision
-from mrdf.registry.gate import Answers, contest, duel
+from mrdf.config.operation_params import GateParams
+from mrdf.data.case import Case
+from mrdf.data.predictions import Predictions
+from mrdf.data.schema import Schema, Target
+from mrdf.evaluation.scoring import score
+from mrdf.inference.decision import TargetRule
+from mrdf.registry.gate import compare, compare_with_champions
 
 CLASSES, SHARES = list("abcd"), [0.5, 0.25, 0.15, 0.1]
+SCHEMA, RULE = Schema(views={}, targets=[Target(name="label", classes=CLASSES)]), TargetRule(offsets=[0] * 4)
 # Of the noise in a model's logits: the share that belongs to the case, and so is the same for every model.
 SHARED = 0.8
 CLEAR = 0.02
 
 
 def draw_cases(count, rng):
-    return np.eye(len(CLASSES), dtype=bool)[rng.choice(len(CLASSES), count, p=SHARES)], rng.normal(size=(count, 4))
+    labels = rng.choice(len(CLASSES), count, p=SHARES)
+    cases = [Case(str(n), patient_id=str(n), labels={"label": [CLASSES[k]]}) for n, k in enumerate(labels)]
+    return cases, np.eye(len(CLASSES))[labels], rng.normal(size=(count, 4))
 
 
-def answer(skill, cases, rng):
-    truth, hardness = cases
+def answer(skill, drawn, rng):
+    cases, truth, hardness = drawn
     logits = skill * truth + np.sqrt(SHARED) * hardness + np.sqrt(1 - SHARED) * rng.normal(size=truth.shape)
-    return Answers(
-        CLASSES, Scored.of(logits, truth, Decision()), np.full(len(truth), np.nan), np.ones(len(truth)), False
-    )
+    probabilities = RULE.probabilities(logits)
+    return Predictions.of(SCHEMA, [case.id for case in cases], probabilities, RULE.decide(probabilities))
 
 
 def simulate_year(first_cases, true_f1, rng):
@@ -40,12 +45,12 @@ def simulate_year(first_cases, true_f1, rng):
 
     def against(month, old, guards):
         known = np.arange(first_cases + first_cases * month // 12)
-        pair = (models[number].on(known, CLASSES) for number in (month, int(old)))
-        return duel(*pair, old, known.astype(str), params, guards)
+        pair = (models[number][known] for number in (month, int(old)))
+        return compare(*pair, cases[0][: len(known)], params, np.ones(len(known)) if guards else None)
 
     for month in range(1, 13):
-        duels = contest(partial(against, month), champions[-1], champions[:-1], params.metric)
-        passed, gain = not any(own.refusals for own in duels), quality[month] - quality[int(champions[-1])]
+        results = compare_with_champions(partial(against, month), champions[-1], champions[:-1], params.metric)
+        passed, gain = all(result.passed for result in results), quality[month] - quality[int(champions[-1])]
         if abs(gain) > CLEAR:
             counts["better" if gain > 0 else "worse"] += 1
             counts["better refused" if gain > 0 else "worse promoted"] += passed != (gain > 0)
@@ -58,7 +63,7 @@ def simulate_year(first_cases, true_f1, rng):
 def main(years):
     rng = np.random.default_rng(0)
     population, grid = draw_cases(100_000, rng), np.linspace(1, 3, 11)
-    curve = [classification_metrics(answer(skill, population, rng).scored)["f1"] for skill in grid]
+    curve = [score(answer(skill, population, rng), population[0]).metrics["f1"] for skill in grid]
     for first_cases in (50, 200):
         true_f1 = partial(np.interp, xp=grid, fp=curve)
         total = sum((simulate_year(first_cases, true_f1, rng) for _ in range(years)), Counter())

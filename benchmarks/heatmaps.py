@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mrdf import Predictor
-from mrdf.config.params import PhantomParams
+from mrdf.config.data_params import PhantomParams
 from mrdf.core import paths
 from mrdf.core.files import read_json
 from mrdf.data.phantom import DISCS, write_phantom
@@ -25,9 +25,12 @@ for row in csv.DictReader(sheet.read_text(encoding="utf-8").splitlines()):
         view = max(model.explain(files, label).views, key=lambda view: view.cells.max())
         heat = view.heatmap()
         y, x = (np.array(np.unravel_index(heat.argmax(), heat.shape)) + 0.5) / heat.shape
-        own = [each for each in planted[row["case_id"]] if each["kind"] in CAUSES.get(label, (label,))]
+        causes = [each for each in planted[row["case_id"]] if each["kind"] in CAUSES.get(label, (label,))]
         hits[label].append(
-            any(each["view"] == view.name and np.hypot(x - each["x"], y - each["y"]) <= each["radius"] for each in own)
+            any(
+                each["view"] == view.name and np.hypot(x - each["x"], y - each["y"]) <= each["radius"]
+                for each in causes
+            )
         )
-for label, found in sorted(hits.items()):
-    print(f"{label}: {sum(found)} of {len(found)}")
+for label, peaks in sorted(hits.items()):
+    print(f"{label}: {sum(peaks)} of {len(peaks)}")

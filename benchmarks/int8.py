@@ -7,21 +7,30 @@ mrdf init DIR --preset paper --set phantom.cases=400 --set phantom.size=224 && c
 import sys
 from pathlib import Path
 
-from mrdf.config.params import Variant, load_params
+import numpy as np
+
+from mrdf.config.params import load_params
+from mrdf.config.recipe import Variant
 from mrdf.core import paths
 from mrdf.data.dataset import Dataset
-from mrdf.data.splits import Parts
+from mrdf.data.splits import Partition
 from mrdf.export.int8 import add_int8
-from mrdf.export.onnx_graphs import export_graphs
+from mrdf.export.onnx_graphs import ServedModel, export_graphs
+from mrdf.training.calibration import Calibrator
 from mrdf.training.checkpoints import Checkpoint
-from mrdf.training.loader import Feed
-from mrdf.training.run import train_run
-from mrdf.workflow.stages.preprocess import load_images
+from mrdf.training.train_run import TrainingRun
+from mrdf.workflow.stages.image_cache import load_images
 
 folder, dataset = Path(sys.argv[1]), Dataset.load(paths.DATASET)
-brief = Variant(model={"frozen_blocks": 6}, train={"epochs": 3, "augment": [], "schedule": "cosine"})
-images, parts = load_images(dataset), Parts(dataset.cases[:280], dataset.cases[280:300], [])
-model, run = train_run("brief", load_params().varied(brief), dataset, parts, images, Checkpoint(folder / "state", ""))
-export_graphs(model, dataset.images.size, list(run.layout.views.values()), folder)
-feeds = (Feed(cases, run.layout, images) for cases in (parts.fit, dataset.cases[300:]))
-print(add_int8(folder, *feeds, run.decision))
+recipe = load_params().recipe_of(
+    Variant(model={"frozen_blocks": 6}, train={"epochs": 3, "augment": [], "schedule": "cosine"})
+)
+images, cases = load_images(dataset), Partition(dataset.cases[:280], dataset.cases[280:300], dataset.cases[300:])
+model, run = TrainingRun(
+    "brief", recipe, dataset, cases, images, Checkpoint(folder / "state", ""), folder / "decoder"
+).train()
+calibrator = Calibrator.fit(
+    np.array(run.validation.logits), cases.validation, run.layout, np.array(run.class_weights), False, 0.2
+)
+export_graphs(ServedModel(model, calibrator.probe_shares, run.class_weights), run.layout, dataset.images.size, folder)
+print(add_int8(folder, cases.train, cases.test, run.layout, images, calibrator.rule))

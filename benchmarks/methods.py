@@ -8,10 +8,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mrdf.config.catalogue import TABLES
-from mrdf.config.params import Params, Variant
+from mrdf.config.params import Params
+from mrdf.config.recipe import Variant
 from mrdf.models.baselines.methods import create_method
 from mrdf.training.hardware import choose_hardware
-from mrdf.training.predicting import encode
+from mrdf.training.predicting import predict_logits
 from speed.setting import PAPER, Setting
 
 params = Params(model={"pretrained": False})
@@ -19,10 +20,12 @@ hardware = choose_hardware(params.train)
 print(hardware)
 with TemporaryDirectory() as folder:
     setting = Setting(Path(folder))
-    feed = setting.feed(int(sys.argv[1]) if len(sys.argv) > 1 else 16)
+    loader = setting.loader(int(sys.argv[1]) if len(sys.argv) > 1 else 16)
     for name in (*TABLES["table2"][1], "mrdf"):
-        model = setting.network() if name == "mrdf" else create_method(params.varied(Variant(method=name)), PAPER)
+        model = setting.network() if name == "mrdf" else create_method(params.recipe_of(Variant(method=name)), PAPER)
         # The first pass warms up.
-        seconds = [encode(model.to(hardware.device), feed, hardware, params.train.batch_size)[2] for _ in range(2)][1]
+        seconds = [
+            predict_logits(model.to(hardware.device), loader, hardware, params.train.batch_size)[2] for _ in range(2)
+        ][1]
         millions = sum(weight.numel() for weight in model.parameters()) / 1e6
-        print(f"{name:12} {millions:7.2f}M {1000 * seconds / len(feed):7.0f} ms a case", flush=True)
+        print(f"{name:12} {millions:7.2f}M {1000 * seconds / len(loader):7.0f} ms a case", flush=True)

@@ -8,7 +8,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-from PIL import ImageDraw
 
 from mrdf.data.phantom import describe, draw_view, plant_lesions
 
@@ -16,16 +15,12 @@ from mrdf.data.phantom import describe, draw_view, plant_lesions
 def write_cases(folder: Path, start: int, end: int) -> None:
     """One 256 px photograph a case, each unlike the others, with labels and a Chinese report."""
     rng = np.random.default_rng(start)
-    eye = draw_view("cfp", [], 256, rng)
     with (folder / "cases.csv").open("a", encoding="utf-8", newline="") as file:
         sheet = csv.writer(file)
         if not start:
             sheet.writerow(["case_id", "patient_id", "cfp", "labels", "report"])
         for number in range(start, end):
-            image = eye.copy()
-            for place in rng.uniform(40, 216, (3, 2)):
-                ImageDraw.Draw(image).circle(tuple(place), 6, "yellow")
-            image.save(folder / f"{number}.jpg")
+            draw_view("cfp", [], 256, rng).save(folder / f"{number}.jpg")
             labels, report = describe(plant_lesions(rng))
             sheet.writerow([number, number // 2, f"{number}.jpg", ";".join(labels), report])
 

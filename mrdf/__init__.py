@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mrdf.inference.predictor import Predictor
+    from mrdf.registry.registered_predictor import Predictor
 
 __all__ = ["Predictor"]
 
@@ -27,7 +27,7 @@ os.environ.update(
 
 def __getattr__(name: str) -> Any:
     if name == "Predictor":
-        from mrdf.inference.predictor import Predictor
+        from mrdf.registry.registered_predictor import Predictor
 
         return Predictor
     raise AttributeError(name)

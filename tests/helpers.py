@@ -12,9 +12,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from mrdf.config.params import ImageParams, ModelParams, Params, load_params, merged
-from mrdf.data.dataset import Case, Dataset
-from mrdf.data.schema import Schema
+from mrdf.config.params import Params, load_params
+from mrdf.config.preparation_params import ImageParams
+from mrdf.config.recipe import ModelParams
+from mrdf.config.section import merged
+from mrdf.data.case import Case, View
+from mrdf.data.dataset import Dataset
+from mrdf.data.images.image_store import ImageStore
+from mrdf.data.schema import Schema, Target
 from mrdf.workflow.workspace import save_params
 
 BIN = Path(sys.executable).parent
@@ -73,15 +78,56 @@ def read_rows(path):
         return list(csv.DictReader(file))
 
 
+def view(name, modality="cfp", identity=None):
+    return View(modality, digest=name, identity=identity or name)
+
+
 def case(number, patient=None, labels=(0,), pixels=None, split="", sentences=()):
+    """Its classes are "class 0" and so on, of the target "label"."""
     name = f"c{number:04}"
-    patient_id = f"p{number}" if patient is None else patient
-    return Case(name, patient_id, {"cfp": [name]}, [pixels or name], list(labels), "", list(sentences), split)
+    return Case(
+        name,
+        {"cfp": [view(name, identity=pixels)]},
+        f"p{number}" if patient is None else patient,
+        labels={"label": [f"class {k}" for k in labels]},
+        sentences=list(sentences),
+        split=split,
+    )
 
 
-def dataset_of(cases, classes=2, multi_label=False):
-    layout = Schema(views={"cfp": 1}, classes=[f"class {k}" for k in range(classes)], multi_label=multi_label)
-    return Dataset(synthetic=True, layout=layout, images=ImageParams(size=16), cases=cases)
+def schema_of(views=None, classes=2, multi_label=False):
+    kind = "multi-label" if multi_label else "single-label"
+    target = Target(name="label", kind=kind, classes=[f"class {k}" for k in range(classes)])
+    return Schema(views=views or {"cfp": 1}, targets=[target])
+
+
+def dataset_of(cases, classes=2, multi_label=False, size=16):
+    layout = schema_of({name: len(slots) for name, slots in cases[0].views.items()}, classes, multi_label)
+    return Dataset(synthetic=True, layout=layout, images=ImageParams(size=size), cases=cases)
+
+
+def cases_with(truth):
+    return [case(number, labels=np.flatnonzero(row)) for number, row in enumerate(truth)]
+
+
+def store_of(folder, pixels):
+    """`pixels` are by the name that `view` is given."""
+    store = ImageStore(folder, ImageParams(size=len(next(iter(pixels.values())))))
+    by_key = {store.key(view(name)): image for name, image in pixels.items()}
+    store.fill(by_key, lambda keys: ((key, {"pixels": by_key[key]}, {}) for key in keys))
+    return store
+
+
+def stand_in_backbone(path, name="vit_tiny_patch16_224", **arguments):
+    """Random weights in a file, in place of pretrained ones."""
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    torch.manual_seed(0)
+    network = timm.create_model(name, **arguments)
+    save_file(network.state_dict(), path)
+    return network
 
 
 @contextmanager

@@ -14,9 +14,9 @@ LIMITS = {"fp32_gradient_error": 0.01, "mixed_gradient_error": 0.1, "peak_gigaby
 def _gradient(setting: Setting, precision: str) -> torch.Tensor:
     trainer = trainer_for(setting, precision=precision)
     with trainer.hardware.autocast():
-        loss = trainer.loss(setting.feed(2).batch(np.arange(2), trainer.hardware.device))[0]
+        loss = trainer.loss(setting.loader(2).batch(np.arange(2), trainer.hardware.device))[0]
     loss.backward()
-    return torch.cat([own.grad.flatten().cpu() for own in trainer.model.parameters() if own.grad is not None])
+    return torch.cat([weight.grad.flatten().cpu() for weight in trainer.model.parameters() if weight.grad is not None])
 
 
 def gradient_errors(setting: Setting) -> dict[str, float]:
@@ -29,14 +29,14 @@ def gradient_errors(setting: Setting) -> dict[str, float]:
 
 def peak_gigabytes(setting: Setting) -> float:
     """Of the paper's recipe. PyTorch raises an error if a step makes the host wait."""
-    trainer, feed = trainer_for(setting), setting.feed(16)
-    state, device = trainer.first_state(), trainer.hardware.device
-    feed.move_to(device)
+    trainer, loader = trainer_for(setting), setting.loader(16)
+    state, device = trainer.initial_state(), trainer.hardware.device
+    loader.move_to(device)
     torch.cuda.reset_peak_memory_stats()
     # The first steps compile.
     for mode in ("default", "default", "error", "error"):
         torch.cuda.set_sync_debug_mode(mode)
-        trainer.step(state, feed.batch(np.arange(16), device), 1e-4)
+        trainer.step(state, loader.batch(np.arange(16), device), 1e-4)
     torch.cuda.set_sync_debug_mode("default")
     return torch.cuda.max_memory_allocated() / 2**30
 

@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from mrdf.config.params import TrainParams
+from mrdf.config.recipe import TrainParams
 from mrdf.export.int8 import write_int8
-from mrdf.export.onnx_graphs import export_graphs
-from mrdf.inference.bundle import Graphs
-from mrdf.training.distributed import Team
+from mrdf.export.onnx_graphs import ServedModel, export_graphs
+from mrdf.inference.graphs import Graphs
+from mrdf.training.distributed import ProcessGroup
 from mrdf.training.hardware import choose_hardware
 from mrdf.training.loader import Batch
 from mrdf.training.loop import Trainer
 from mrdf.training.losses import JointLoss
-from mrdf.training.predicting import encode
-from speed.setting import PAPER, Race, Setting
+from mrdf.training.predicting import predict_logits
+from speed.setting import PAPER, Benchmark, Setting
 
 
 def _eager(setting: Setting, batch: Batch) -> dict[str, Callable[[], object]]:
@@ -31,54 +31,54 @@ def _eager(setting: Setting, batch: Batch) -> dict[str, Callable[[], object]]:
     return {"plain": partial(predict, False), "autocast": partial(predict, True)}
 
 
-def predict_cpu(setting: Setting) -> Race:
+def predict_cpu(setting: Setting) -> Benchmark:
     """One case from decoded images. Export tries `ours`, then `careful_int8`, and otherwise keeps the exact `onnx`."""
-    feed, folder = setting.feed(1), setting.folder
-    export_graphs(setting.network(), setting.size, list(PAPER.views.values()), folder)
-    batch = feed.batch(np.arange(1), torch.device("cpu"))
-    inputs = [[each.numpy() for each in own] for own in (batch.views, batch.present)]
+    (cases, store), folder = setting.cases(1), setting.folder
+    export_graphs(ServedModel(setting.network(), [0] * 10, [1] * 10), PAPER, setting.size, folder)
+    batch, inputs = setting.loader(1).batch(np.arange(1), torch.device("cpu")), store.stack(cases, PAPER.views)
     routes: dict[str, Callable[[], object]] = {}
-    for name, careful in (("ours", False), ("careful_int8", True)):
-        write_int8(folder, feed, careful)
+    for name, exact_first_block in (("ours", False), ("careful_int8", True)):
+        write_int8(folder, cases, PAPER, store, exact_first_block)
         routes[name] = partial(Graphs(folder, int8=True).logits, *inputs)
-    return Race(1, {**routes, **_eager(setting, batch), "onnx": partial(Graphs(folder).logits, *inputs)})
+    return Benchmark(1, {**routes, **_eager(setting, batch), "onnx": partial(Graphs(folder).logits, *inputs)})
 
 
-def predict_gpu(setting: Setting, cases: int = 256) -> Race:
+def predict_gpu(setting: Setting, cases: int = 256) -> Benchmark:
     """Scoring, as a fold's end does it. The others get their batch ready on the device."""
     params = TrainParams(device=setting.device)
-    hardware, model, feed = choose_hardware(params), setting.network(), setting.feed(cases)
+    hardware, model, loader = choose_hardware(params), setting.network(), setting.loader(cases)
     hardware.compile_blocks(model)
-    feed.move_to(hardware.device)
-    ours = partial(encode, model, feed, hardware, params.batch_size)
-    return Race(cases, {"ours": ours, **_eager(setting, feed.batch(np.arange(cases), hardware.device))})
+    loader.move_to(hardware.device)
+    ours = partial(predict_logits, model, loader, hardware, params.batch_size)
+    return Benchmark(cases, {"ours": ours, **_eager(setting, loader.batch(np.arange(cases), hardware.device))})
 
 
 def trainer_for(setting: Setting, **changes: object) -> Trainer:
     params = TrainParams.model_validate({"device": setting.device, **changes})
-    return Trainer(JointLoss(setting.network(), params.loss_weights, np.ones(10), False), params, Team(params))
+    return Trainer(JointLoss(setting.network(), PAPER, params.loss_weights, np.ones(10)), params, ProcessGroup(params))
 
 
-def _training(setting: Setting, size: int, steps: int) -> Race:
+def _training(setting: Setting, size: int, steps: int) -> Benchmark:
     """Loading is included, except for `autocast`, whose batch is ready: that leaves it its best chance."""
-    trainer, feed, model = trainer_for(setting), setting.feed(size), setting.network()
+    trainer, loader, model = trainer_for(setting), setting.loader(size), setting.network()
     state, device, optimizer = (
-        trainer.first_state(),
+        trainer.initial_state(),
         trainer.hardware.device,
         torch.optim.Adam(model.parameters(), 1e-4),
     )
     if device.type == "cuda":
-        feed.move_to(device)
-    ready = feed.batch(np.arange(size), device)
+        loader.move_to(device)
+    ready = loader.batch(np.arange(size), device)
 
     def ours() -> float:
-        return [trainer.step(state, feed.batch(np.arange(size), device), 1e-4) for _ in range(steps)][-1].item()
+        return [trainer.step(state, loader.batch(np.arange(size), device), 1e-4) for _ in range(steps)][-1].item()
 
     def eager(mixed: bool) -> float:
         for _ in range(steps):
             views = ready.views
             if not mixed:
-                views = list((255 * setting.plain_batch(size).to(device)).movedim(2, 4).split([1, 4], dim=1))
+                images = (255 * setting.plain_batch(size).to(device)).movedim(2, 4)
+                views = [{"pixels": pixels} for pixels in images.split([1, 4], dim=1)]
             with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
                 loss = F.cross_entropy(model(views, ready.present)[0], ready.labels)
             loss.backward()
@@ -89,12 +89,12 @@ def _training(setting: Setting, size: int, steps: int) -> Race:
     routes: dict[str, Callable[[], object]] = {"ours": ours, "plain": partial(eager, False)}
     # Emulated, one step would take minutes.
     native = trainer.hardware.dtype == torch.bfloat16
-    return Race(size * steps, routes | ({"autocast": partial(eager, True)} if native else {}))
+    return Benchmark(size * steps, routes | ({"autocast": partial(eager, True)} if native else {}))
 
 
-def train_cpu(setting: Setting) -> Race:
+def train_cpu(setting: Setting) -> Benchmark:
     return _training(setting, size=4, steps=1)
 
 
-def train_gpu(setting: Setting, steps: int = 20) -> Race:
+def train_gpu(setting: Setting, steps: int = 20) -> Benchmark:
     return _training(setting, size=16, steps=steps)

@@ -6,22 +6,23 @@ import numpy as np
 import torch
 from PIL import Image
 
-from mrdf.config.params import ImageParams, TrainParams
+from mrdf.config.preparation_params import ImageParams
+from mrdf.config.recipe import TrainParams
 from mrdf.data.images.prepare import prepare
 from mrdf.data.text.vocabulary import START
 from mrdf.inference.drafting import Drafter
 from mrdf.models.paper.relstm import ReLSTM
-from mrdf.training.augment import augmented
+from mrdf.training.augment import augment
 from mrdf.training.predicting import write_drafts
-from speed.setting import Race, Setting
+from speed.setting import Benchmark, Setting
 
 CASES = 16
 
 
-def preprocess(setting: Setting) -> Race:
+def preprocess(setting: Setting) -> Benchmark:
     """Five JPEGs of 2,500 px on one thread: ours with the retina crop, and Pillow's full decode and resize."""
     files = setting.photographs(2500).values()
-    return Race(
+    return Benchmark(
         1,
         {
             "ours": lambda: [prepare(path, "cfp", ImageParams()) for path in files],
@@ -30,17 +31,17 @@ def preprocess(setting: Setting) -> Race:
     )
 
 
-def batches(setting: Setting) -> Race:
+def batches(setting: Setting) -> Benchmark:
     """An augmented batch: from the store, and from 512 px files through Pillow."""
-    feed, kinds = setting.feed(CASES), TrainParams().augment
+    loader, kinds = setting.loader(CASES), TrainParams().augment
 
     def ours() -> list[torch.Tensor]:
-        return [augmented(own, kinds) for own in feed.batch(np.arange(CASES), torch.device("cpu")).views]
+        return [augment(views["pixels"], kinds) for views in loader.batch(np.arange(CASES), torch.device("cpu")).views]
 
-    return Race(CASES, {"ours": ours, "plain": lambda: setting.plain_batch(CASES)})
+    return Benchmark(CASES, {"ours": ours, "plain": lambda: setting.plain_batch(CASES)})
 
 
-def draft_reports(_: Setting) -> Race:
+def draft_reports(_: Setting) -> Benchmark:
     """16 reports of 10 sentences of 20 words: all at once, and a loop over cases, sentences and words."""
     decoder, visual = ReLSTM(768, 256, 755, 10, 0).eval(), torch.randn(CASES, 768)
     # Never stop early, so that both do the same work.
@@ -48,8 +49,8 @@ def draft_reports(_: Setting) -> Race:
 
     @torch.inference_mode()
     def loop() -> Iterator[int]:
-        for own in visual:
-            for topic in decoder.plan(own[None], torch.zeros(0))[0][0]:
+        for vector in visual:
+            for topic in decoder.plan(vector[None], torch.zeros(0))[0][0]:
                 word, state = torch.tensor([START]), [torch.zeros(1, 256)] * 2
                 for _ in range(20):
                     logits, *state = decoder.step(topic[None], word, *state)
@@ -58,4 +59,4 @@ def draft_reports(_: Setting) -> Race:
     def ours() -> list[str]:
         return write_drafts(decoder, visual, np.zeros((CASES, 0)), Drafter(["word"] * 755, 20))
 
-    return Race(CASES, {"ours": ours, "plain": lambda: list(loop())})
+    return Benchmark(CASES, {"ours": ours, "plain": lambda: list(loop())})

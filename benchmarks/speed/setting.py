@@ -10,20 +10,20 @@ from PIL import Image
 from torch import Tensor
 from torchvision import transforms
 
-from mrdf.config.params import ImageParams, ModelParams
-from mrdf.data.dataset import Case
+from mrdf.config.preparation_params import ImageParams
+from mrdf.config.recipe import ModelParams
+from mrdf.data.case import Case, View
 from mrdf.data.images.image_store import ImageStore
 from mrdf.data.phantom import DISCS, draw_view
-from mrdf.data.schema import Schema
-from mrdf.data.sheets.reader import Picture
-from mrdf.models.paper.network import MRDF
-from mrdf.training.loader import Feed
+from mrdf.data.schema import Schema, Target
+from mrdf.models.fundus_model import FundusModel
+from mrdf.training.loader import CaseLoader
 
-PAPER = Schema(views={"cfp": 1, "ffa": 4}, classes=list("0123456789"))
+PAPER = Schema(views={"cfp": 1, "ffa": 4}, targets=[Target(name="label", classes=list("0123456789"))])
 
 
 @dataclass
-class Race:
+class Benchmark:
     cases: int
     routes: dict[str, Callable[[], object]]
     """One is `ours`, and one `plain`."""
@@ -38,9 +38,9 @@ class Setting:
     model: ModelParams = field(default_factory=ModelParams)
     size: int = 224
 
-    def network(self) -> MRDF:
+    def network(self) -> FundusModel:
         torch.manual_seed(0)
-        return MRDF(self.model, PAPER, self.size).to(self.device)
+        return FundusModel(self.model, PAPER, self.size).to(self.device)
 
     def photographs(self, side: int = 512) -> dict[str, Path]:
         files = {view: self.folder / f"{view}-{side}.jpg" for view in DISCS}
@@ -49,12 +49,15 @@ class Setting:
                 draw_view(view, [], side, np.random.default_rng(0)).convert("RGB").save(path, quality=92)
         return files
 
-    def feed(self, cases: int) -> Feed:
-        store, files = ImageStore(self.folder, ImageParams(size=self.size)), self.photographs()
-        pictures = [Picture("", 0, "", "", view[:3], path=str(path), digest=view) for view, path in files.items()]
-        store.add(pictures)
-        keys: list[str | None] = [store.key(picture) for picture in pictures]
-        return Feed([Case("", "", {"cfp": keys[:1], "ffa": keys[1:]}, [], [0], "", [], "")] * cases, PAPER, store)
+    def cases(self, count: int) -> tuple[list[Case], ImageStore]:
+        store = ImageStore(self.folder, ImageParams(size=self.size))
+        cfp, *ffa = (View(name[:3], str(path), digest=name) for name, path in self.photographs().items())
+        store.add([cfp, *ffa])
+        return [Case("", {"cfp": [cfp], "ffa": [*ffa]}, labels={"label": ["0"]})] * count, store
+
+    def loader(self, count: int) -> CaseLoader:
+        cases, store = self.cases(count)
+        return CaseLoader(cases, PAPER, store, store.key)
 
     def plain_batch(self, cases: int) -> Tensor:
         """[cases, 5, 3, H, W] in 0..1: each file opened, resized and augmented on its own."""

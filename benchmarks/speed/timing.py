@@ -6,27 +6,27 @@ from collections.abc import Callable
 
 from speed.network import predict_cpu, predict_gpu, train_cpu, train_gpu
 from speed.plumbing import batches, draft_reports, preprocess
-from speed.setting import Race, Setting
+from speed.setting import Benchmark, Setting
 
 ON_CPU = {each.__name__: each for each in (predict_cpu, train_cpu, preprocess, batches, draft_reports)}
-ON_GPU: dict[str, Callable[[Setting], Race]] = {"train_gpu": train_gpu, "predict_gpu": predict_gpu}
+ON_GPU: dict[str, Callable[[Setting], Benchmark]] = {"train_gpu": train_gpu, "predict_gpu": predict_gpu}
 
 
-def measure(race: Race, repeats: int) -> dict[str, float]:
-    times: dict[str, list[float]] = {name: [] for name in race.routes}
+def measure(benchmark: Benchmark, repeats: int) -> dict[str, float]:
+    times: dict[str, list[float]] = {name: [] for name in benchmark.routes}
     for _ in range(repeats + 1):
-        for name, work in race.routes.items():
+        for name, work in benchmark.routes.items():
             started = time.perf_counter()
             work()
             times[name].append(time.perf_counter() - started)
     # The first turn warms up.
-    others = {name: statistics.median(own[1:]) for name, own in times.items()}
+    others = {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
     ours = others.pop("ours")
-    result = {"seconds": ours, "cases_per_second": race.cases / ours, "speedup": others["plain"] / ours}
+    result = {"seconds": ours, "cases_per_second": benchmark.cases / ours, "speedup": others["plain"] / ours}
     return result | {f"{name}_seconds": seconds for name, seconds in others.items()}
 
 
-def described(name: str, result: dict[str, float]) -> str:
+def describe(name: str, result: dict[str, float]) -> str:
     others = {key.removesuffix("_seconds"): value for key, value in result.items() if key.endswith("_seconds")}
     ratios = (f"{other} {seconds:.3f} s ({seconds / result['seconds']:.1f}x)" for other, seconds in others.items())
     return f"{name:14} {result['seconds']:7.3f} s {result['cases_per_second']:8.1f} cases/s   " + "   ".join(ratios)

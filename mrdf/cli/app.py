@@ -2,15 +2,33 @@
 
 import io
 import sys
+import traceback
+from collections import Counter
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from mrdf.cli import manage_versions, measure, operate, predict, prepare_workspace
+from mrdf.core.access import write_private_files
 from mrdf.core.errors import InputError
 from mrdf.core.terminal import say
 
 TRAIN_EXTRA = {"dvc", "great_expectations", "huggingface_hub", "jieba", "mlflow", "nltk", "pandas", "prefect"}
-TRAIN_EXTRA |= {"accelerate", "cronsim", "psutil", "pycocoevalcap", "safetensors", "sklearn", "timm", "torch"}
+TRAIN_EXTRA |= {"accelerate", "psutil", "pycocoevalcap", "safetensors", "scipy", "sklearn", "timm", "torch"}
+# 1 means a refusal, and 2 bad input.
+CRASH = 3
+
+
+class StrictCommand(TyperCommand):
+    """Left alone, the last of two values would win in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for option, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            if count > 1 and not option.multiple and not getattr(option, "is_flag", False):
+                raise InputError(f"{option.opts[0]} is given twice. Give it once.")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     help="From multi-modal, multi-view fundus images to a registered model. For research use.",
@@ -23,6 +41,7 @@ app = typer.Typer(
 for command in (
     prepare_workspace.init,
     prepare_workspace.check,
+    prepare_workspace.upgrade,
     measure.score,
     measure.bench,
     predict.predict,
@@ -37,7 +56,7 @@ for command in (
     operate.fetch,
     operate.clean,
 ):
-    app.command()(command)
+    app.command(cls=StrictCommand)(command)
 app.command(hidden=True)(prepare_workspace.stage)
 
 
@@ -45,6 +64,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        write_private_files()
         app()
     except InputError as error:
         _fail(str(error))
@@ -57,7 +77,8 @@ def main() -> None:
     except Exception as error:
         # safetensors and SQLite have error classes of their own for this.
         if "No space left" not in str(error) and "disk is full" not in str(error):
-            raise
+            traceback.print_exc()
+            sys.exit(CRASH)
         _fail("No space left on the disk. Free some, with `mrdf clean` for one, and run again to go on.")
 
 

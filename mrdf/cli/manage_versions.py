@@ -25,7 +25,7 @@ def _open_registry() -> "Registry":
 def export(folder: Annotated[Path, Argument(metavar="DIR")], model: Model = None) -> None:
     """Copy the champion out as a self-contained bundle."""
     from mrdf.inference.bundle import read_manifest
-    from mrdf.inference.predictor import locate_bundle
+    from mrdf.registry.registered_predictor import locate_bundle
 
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty. Give a new folder.")
@@ -75,8 +75,8 @@ def promote(
     import json
 
     from mrdf.config.params import load_params
-    from mrdf.inference.predictor import Predictor
     from mrdf.registry.promotion import run_gate
+    from mrdf.registry.registered_predictor import Predictor
 
     if force and not reason.strip():
         raise InputError("--force needs a --reason, which is recorded on the version.")
@@ -86,10 +86,10 @@ def promote(
         # Even a forced champion must load.
         Predictor(registry.bundle(number))
         if force:
-            registry.record(number, "forced", json.dumps({"reason": reason}), reason)
-            registry.crown(number, f"Forced: {reason}")
+            registry.log_decision(number, "forced", json.dumps({"reason": reason}), reason)
+            registry.set_champion(number, f"Forced: {reason}")
         else:
-            verdict = run_gate(registry, number, load_params().gate)
+            verdict = run_gate(registry, number, load_params())
             print(printable("\n".join(verdict.lines())))
             if not verdict.passed:
                 print(f"Version {number} is refused. To override: mrdf promote {number} --force --reason '...'")

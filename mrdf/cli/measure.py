@@ -17,7 +17,7 @@ def score(references: Path, hypotheses: Path, as_json: AsJson = False) -> None:
     """BLEU, METEOR, ROUGE-L and CIDEr for two UTF-8 text files with one report a line."""
     from mrdf.data.text.segment import scoring_words
     from mrdf.evaluation.report_metrics import ReportScorer
-    from mrdf.study.tables import TITLES, shown
+    from mrdf.study.tables import TITLES, format_metric
 
     def reports(path: Path) -> list[str]:
         try:
@@ -36,10 +36,12 @@ def score(references: Path, hypotheses: Path, as_json: AsJson = False) -> None:
         if not scoring_words(reference):
             raise InputError(f"{references}, line {line}: the reference is empty. Fill it in, or remove the pair.")
     with ReportScorer() as scorer:
-        scores = scorer.score(wanted, given)
+        scores = scorer.score(wanted, given)[0]
     if len(set(wanted)) == 1:
         say("CIDEr compares references with one another, so it is 0 when they are all the same.")
-    print(json.dumps(scores) if as_json else "\n".join(f"{TITLES[k]:8} {shown(k, v)}" for k, v in scores.items()))
+    print(
+        json.dumps(scores) if as_json else "\n".join(f"{TITLES[k]:8} {format_metric(k, v)}" for k, v in scores.items())
+    )
 
 
 def bench(
@@ -58,7 +60,7 @@ def bench(
     sys.path.append(str(TEMPLATE / "benchmarks"))
     from speed.gpu_checks import LIMITS, check_gpu
     from speed.setting import Setting
-    from speed.timing import ON_CPU, ON_GPU, described, measure
+    from speed.timing import ON_CPU, ON_GPU, describe, measure
 
     known = ON_GPU if gpu else ON_CPU
     for name in set(names or ()) - known.keys():
@@ -70,7 +72,7 @@ def bench(
         checks = check_gpu(setting) if gpu else {}
         results = {name: measure(known[name](setting), repeats) for name in names or known}
     lines = [f"{name}: {value:.3g}, of at most {LIMITS[name]}" for name, value in checks.items()]
-    lines += [described(name, own) for name, own in results.items()]
+    lines += [describe(name, result) for name, result in results.items()]
     print(json.dumps(results | ({"gpu_checks": checks} if gpu else {})) if as_json else "\n".join(lines))
     if not all(value <= LIMITS[name] for name, value in checks.items()):
         raise Exit(1)

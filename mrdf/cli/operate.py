@@ -149,25 +149,24 @@ def ui(browser: Annotated[bool, Option(help="Open the pages.")] = True) -> None:
 
 def fetch() -> None:
     """Put the pretrained weights in weights/, for a machine with no network."""
-    from mrdf.config.catalogue import TABLES, VARIANTS, check_tables
-    from mrdf.config.params import Variant, load_params
+    from mrdf.config.catalogue import check_tables, table_variants
+    from mrdf.config.params import load_params
     from mrdf.core.files import replacing
     from mrdf.models.baselines.methods import pretrained_networks
-    from mrdf.models.weights import fetched_path, weights_file
+    from mrdf.models.weights import weights_file
 
     params = load_params()
     check_tables(params)
-    rows = [VARIANTS[name] for table in params.tables for name in (TABLES[table][1] if table in TABLES else [table])]
     networks = set()
-    for recipe in map(params.varied, [*(params.candidates | params.ablations).values(), *rows, Variant()]):
+    for recipe in map(params.recipe_of, [*(params.candidates | params.ablations).values(), *table_variants(params)]):
         if recipe.method:
             networks |= pretrained_networks(recipe)
         elif recipe.model.pretrained is True:
             networks.add(recipe.model.backbone)
     for network in sorted(networks):
-        with replacing(fetched_path(network)) as scratch:
+        with replacing(paths.fetched_weights(network)) as scratch:
             shutil.copyfile(weights_file(network), scratch)
-        print(fetched_path(network))
+        print(paths.fetched_weights(network))
     print("This workspace now trains without a network.")
 
 

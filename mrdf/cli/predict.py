@@ -42,20 +42,21 @@ def predict(
     encoding: Annotated[str, Option(help="Of a text sheet.")] = "utf-8",
 ) -> None:
     """Diagnose cases and draft their reports. A case that cannot be read fails its row, and the exit code is 2."""
-    from mrdf.config.params import checked_params
+    from mrdf.config.params import validate_params
     from mrdf.inference.inputs import case_from_files, cases_from_sheet
-    from mrdf.inference.predictor import Predictor
-    from mrdf.inference.results import write_results
+    from mrdf.inference.results import require_replaceable, write_results
+    from mrdf.registry.registered_predictor import Predictor
 
     if bool(sheet) == bool(image):
         raise InputError("Give either a sheet, or one case's files as --image NAME=FILE.")
     if out and out.suffix.lower() not in (".csv", ".json"):
         raise InputError(f"--out must end in .csv or .json, not {out.name}.")
-    if out and sheet and out.resolve() == sheet.resolve():
-        raise InputError(f"--out would overwrite the sheet {sheet}. Give another file.")
+    if out:
+        _require_no_sheet(out, sheet)
+        require_replaceable(out)
     if explain and not heatmaps:
         raise InputError("--explain chooses the class for --heatmaps DIR, which is missing.")
-    checked_params({"data": {"encoding": encoding}}, "--encoding")
+    validate_params({"data": {"encoding": encoding}}, "--encoding")
     predictor = Predictor(model)
     if explain:
         predictor.class_number(explain)
@@ -68,24 +69,37 @@ def predict(
     def predictions() -> Iterator["Prediction"]:
         nonlocal failed, flagged
         results = progress(predictor.predict_cases(cases), "Predicting", len(cases))
-        for number, (prediction, seen) in enumerate(results, start=1):
+        for number, (prediction, encoded) in enumerate(results, start=1):
             failed, flagged = failed + bool(prediction.error), flagged + prediction.needs_review
             if prediction.error and failed <= SHOWN_FAILURES:
                 say(f"Error: {f'{sheet}, ' if sheet else ''}case {prediction.case_id!r}: {prediction.error}")
-            if heatmaps and seen:
+            if heatmaps and encoded:
                 _write_heatmaps(
-                    heatmaps / f"{number}-{_file_name(prediction.case_id)}", predictor.evidence(seen, explain)
+                    heatmaps / f"{number}-{_file_name(prediction.case_id)}", predictor.evidence(encoded, explain)
                 )
             yield prediction
 
     if out:
-        write_results(out, predictions(), predictor.classes)
+        write_results(out, predictions(), predictor.schema)
     else:
         for prediction in predictions():
-            os.write(1, json.dumps(prediction.as_row(predictor.classes), ensure_ascii=False).encode() + b"\n")
+            os.write(1, json.dumps(prediction.as_row(predictor.schema), ensure_ascii=False).encode() + b"\n")
     say(f"{predictor.version}: {len(cases):,} cases; {flagged:,} need review, of which {failed:,} failed")
     if failed:
         raise Exit(2)
+
+
+def _require_no_sheet(out: Path, sheet: Path | None) -> None:
+    from mrdf.config.params import PARAMS_FILE, load_params
+
+    if sheet and out.resolve() == sheet.resolve():
+        raise InputError(f"--out would overwrite the sheet {sheet}. Give another file.")
+    pattern = load_params().data.sheet if PARAMS_FILE.exists() else None
+    if pattern and out.resolve().match(str(Path(pattern).expanduser().resolve())):
+        raise InputError(
+            f"--out {out} matches data.sheet, {pattern}, so it would overwrite or join the training data. Give "
+            f"another file."
+        )
 
 
 def _files(given: list[str]) -> dict[str, list[str]]:

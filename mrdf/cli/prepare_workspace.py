@@ -1,4 +1,4 @@
-"""init, check, and the entry point of DVC's stages."""
+"""init, check, upgrade, and the entry point of DVC's stages."""
 
 import gc
 import importlib
@@ -40,8 +40,9 @@ def init(
     modality: Annotated[
         list[str] | None, Option(metavar="NAME=COL[,COL...]", help="A modality's columns, one a view.")
     ] = None,
-    label: Annotated[str | None, _column("One class a case.")] = None,
+    label: Annotated[list[str] | None, _column("One class a case. Repeat it for further targets.")] = None,
     labels: Annotated[str | None, Option(metavar="COL[,COL...]", help="One list column, or 0/1 columns.")] = None,
+    grades: Annotated[str | None, Option(metavar="A,B,C", help="The first target's classes, in order.")] = None,
     report: Annotated[str | None, _column('The report; "" for none.')] = None,
 ) -> None:
     """Make a workspace for a sheet of cases, or for the synthetic demo."""
@@ -53,11 +54,13 @@ def init(
         if equals and not (name.strip() and _names(listed)):
             raise InputError(f"--modality takes NAME=COL[,COL...], such as ffa=early,late, not {given!r}.")
         modalities.setdefault(name.strip().lower(), []).extend(_names(listed or name))
-    columns = {"case": case, "patient": patient, "label": label, "report": report}
-    mapping = {**columns, "modalities": modalities, "labels": _names(labels or "")}
-    for line in create_workspace(
-        folder, preset, {"sheet": sheet, "images": images, "columns": mapping}, settings or []
-    ):
+    # With --labels as the diagnosis, every --label is a further target.
+    first, *others = [None, *(label or ())] if labels or not label else label
+    columns = {"case": case, "patient": patient, "modalities": modalities, "report": report}
+    targets = {"label": first, "labels": _names(labels or ""), "other_labels": others}
+    changes: dict[str, Any] = {"data": {"sheet": sheet, "images": images, "columns": columns | targets}}
+    changes |= {"evaluation": {"grades": _names(grades)}} if grades else {}
+    for line in create_workspace(folder, preset, changes, settings or []):
         print(printable(line))
     print(f"Next: cd {shlex.quote(str(folder))} && dvc repro")
     if not shutil.which("mrdf"):
@@ -65,16 +68,32 @@ def init(
 
 
 def check(as_json: AsJson = False) -> None:
-    """Check the workspace's data, and write results/checks.html."""
+    """Check the workspace's data and settings, and write results/checks.html."""
     from mrdf.config.params import load_params
     from mrdf.core import paths
-    from mrdf.workflow.stages.ingest import ingest
-    from mrdf.workflow.stages.validate import validate
+    from mrdf.core.access import close_folders
+    from mrdf.workflow.last_run import refuse_during_flow
+    from mrdf.workflow.model_check import check_models
+    from mrdf.workflow.preflight import check_workspace
 
     params = load_params()
-    summary = validate(ingest(params), params).summary
+    close_folders()
+    refuse_during_flow()
+    check_models(params)
+    summary = check_workspace(params)
     lines = [*summary.lines(), f"No errors. {paths.CHECKS_PAGE} shows what the model will see."]
     print(json.dumps(summary.model_dump()) if as_json else printable("\n".join(lines)))
+
+
+def upgrade() -> None:
+    """Bring a workspace that an earlier MRDF made up to date, keeping your edits."""
+    from mrdf.config.params import load_params
+    from mrdf.workflow.last_run import refuse_during_flow
+    from mrdf.workflow.upgrade import upgrade_workspace
+
+    params = load_params()
+    refuse_during_flow()
+    print("\n".join(upgrade_workspace(params)))
 
 
 def stage(name: str, arguments: Annotated[list[str] | None, Argument()] = None) -> None:

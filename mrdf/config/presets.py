@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from mrdf.config.params import merged
+from mrdf.config.section import merged
 
 Preset = Literal["demo", "cpu", "gpu", "paper"]
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from mrdf.core.errors import InputError
 
@@ -71,22 +71,50 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
-class Record(BaseModel):
-    """A JSON file that carries the version of its format."""
+def file_digests(files: Iterable[str], memo: Path) -> dict[str, str | OSError]:
+    """Each file's hash, or why it cannot be read. `memo` keeps the hashes of files that have not changed.
 
-    format: int = FORMAT
+    DVC has such a memo too, but only for files in the workspace that dvc.yaml names.
+    """
+    known: dict[str, str] = read_json(memo) if memo.exists() else {}
+    current, digests = {}, dict[str, str | OSError]()
+    for file in files:
+        try:
+            stat = os.stat(file)  # noqa: PTH116
+            # A copy can restore a file's modification time, but not its change time.
+            stamp = f"{file}:{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+            digests[file] = current[stamp] = known.get(stamp) or file_digest(Path(file))
+        except OSError as error:
+            digests[file] = error
+    if current != known:
+        write_json(memo, current)
+    return digests
+
+
+class Record(BaseModel):
+    """A JSON file that carries the version of its format. A class whose format changes raises the default."""
+
+    format: int = 1
 
     def save(self, path: Path) -> None:
         write_text(path, self.model_dump_json() + "\n")
 
     @classmethod
+    def migrate(cls, values: dict[str, Any]) -> dict[str, Any] | None:
+        """The values of an older format in today's; None for a file that its stage simply makes again."""
+        return None
+
+    @classmethod
     def load(cls, path: Path) -> Self:
+        current = cls.model_fields["format"].default
         try:
-            record = cls.model_validate_json(path.read_bytes())
-        except ValidationError as error:
-            raise InputError(
-                f"{path} is damaged, or was written by a newer MRDF: {error.errors()[0]['msg']}."
-            ) from None
-        if record.format > FORMAT:
-            raise InputError(f"{path} has format {record.format}; this MRDF reads {FORMAT}. Upgrade MRDF.")
-        return record
+            values = read_json(path)
+            if (stored := values.get("format", current)) > current:
+                raise InputError(f"{path} has format {stored}; this MRDF reads {current}. Upgrade MRDF.")
+            if stored < current and not (values := cls.migrate(values | {"format": current})):
+                raise InputError(f"{path} was made by an earlier MRDF. Run `mrdf upgrade`, then `dvc repro`.")
+            return cls.model_validate(values)
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{path} is damaged ({type(error).__name__}). Restore it, or make it again.") from None

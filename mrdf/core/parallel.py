@@ -10,7 +10,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def ahead(work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> Iterator[Result]:
+def parallel_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> Iterator[Result]:
     """`map`, in order, with a bounded number of results in waiting so that memory stays flat."""
     threads = threads or min(8, os.cpu_count() or 1)
     waiting: deque[Future[Result]] = deque()

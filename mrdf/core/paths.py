@@ -14,9 +14,7 @@ WEIGHTS = Path("weights")
 # Local, and made again when missing.
 LOCAL = Path(".mrdf")
 CACHE = LOCAL / "cache"
-FINISHED_RUNS = CACHE / "runs"
 CHECKPOINTS = LOCAL / "checkpoints"
-FINAL_CHECKPOINT = CHECKPOINTS / "final.safetensors"
 LOCKS = LOCAL / "locks"
 FLOW_LOCK = LOCKS / "flow"
 LOGS = LOCAL / "logs"
@@ -41,15 +39,18 @@ PLAN = WORK / "plan"
 TABLE_FOLDS = WORK / "tables"
 EVALUATION = WORK / "evaluation.json"
 CHOICE = WORK / "choice.json"
+CALIBRATION = WORK / "calibration.json"
+OUT_OF_FOLD = WORK / "out_of_fold"
 ABLATION = WORK / "ablation.json"
 BASELINES = WORK / "baselines.json"
 FINAL_WEIGHTS = WORK / "final/model.safetensors"
 FINAL_RUN = WORK / "final/run.json"
-HOLDOUT = WORK / "holdout.json"
+FINAL_COHORT = WORK / "final/cohort.json"
 BUNDLE = WORK / "bundle"
 
 RESULTS = Path("results")
 CHECKS_PAGE = RESULTS / "checks.html"
+LEFT_OUT = RESULTS / "left_out.csv"
 SPLITS_TABLE = RESULTS / "splits.csv"
 METRICS = RESULTS / "metrics.json"
 ABLATION_METRICS = RESULTS / "ablation.json"
@@ -63,3 +64,11 @@ STUDY_PAGE = RESULTS / "report.html"
 MLFLOW_DATABASE = Path("mlflow.db")
 MLFLOW_ARTIFACTS = Path("mlartifacts")
 REGISTRY = Path("registry")
+
+
+def fetched_weights(network: str) -> Path:
+    return WEIGHTS / f"{network}.safetensors"
+
+
+def cohort_path(bundle_id: str) -> Path:
+    return REGISTRY / f"{bundle_id}.json"

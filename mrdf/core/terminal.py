@@ -3,12 +3,14 @@
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 Item = TypeVar("Item")
+# Files that also get every message.
+MESSAGE_COPIES: list[TextIO] = []
 
 
 def printable(text: str) -> str:
@@ -17,7 +19,8 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    for stream in (sys.stderr, *MESSAGE_COPIES):
+        print(printable(message), file=stream, flush=True)
 
 
 def progress(items: Iterable[Item], title: str, total: int | None = None) -> Iterator[Item]:

@@ -1,11 +1,13 @@
-"""Arrays of one shape, kept by key in one memory-mapped file that only grows."""
+"""Named arrays of fixed shapes, kept by key in one memory-mapped file that only grows.
+
+This cache is ours because DVC's works a stage at a time: one new image would decode or encode all of them again.
+"""
 
 import json
-import math
 import os
 import shutil
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -18,34 +20,36 @@ from mrdf.core.errors import InputError
 
 COMMIT_EVERY = 128
 
-Made = tuple[str, np.ndarray, dict[str, Any]]
+Entry = tuple[str, Mapping[str, np.ndarray], dict[str, Any]]
+"""A key, its arrays, and facts to keep beside them."""
 
 
 class ArrayStore:
     """Rows are written before the index names them, so a run that is killed leaves nothing half-made."""
 
-    def __init__(self, folder: Path, shape: tuple[int, ...], dtype: type) -> None:
+    def __init__(self, folder: Path, shapes: Mapping[str, tuple[int, ...]], dtype: type) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self.shape, self.dtype = folder, shape, np.dtype(dtype)
+        self.folder, self.shapes, self.dtype = folder, shapes, dtype
         self.file = folder / "rows.bin"
-        self.row_bytes = math.prod(shape) * self.dtype.itemsize
+        self.row_type = np.dtype([(name, dtype, shape) for name, shape in shapes.items()])
         self.rows: dict[str, int] = {}
 
-    def fill(self, keys: Iterable[str], make: Callable[[list[str]], Iterable[Made]]) -> None:
-        """Store what `make` yields for those keys that are not stored yet, and update `rows`."""
+    def fill(self, keys: Iterable[str], compute: Callable[[list[str]], Iterable[Entry]]) -> None:
+        """Store what `compute` yields for those keys that are not stored yet, and update `rows`."""
+        row_bytes = self.row_type.itemsize
         with FileLock(self.folder / "lock"), closing(self._index()) as index, self.file.open("ab") as file:
             with index:
-                index.execute("DELETE FROM arrays WHERE row >= ?", [self.file.stat().st_size // self.row_bytes])
+                index.execute("DELETE FROM arrays WHERE row >= ?", [self.file.stat().st_size // row_bytes])
             self.rows = dict(index.execute("SELECT key, row FROM arrays"))
-            file.truncate(len(self.rows) * self.row_bytes)
+            file.truncate(len(self.rows) * row_bytes)
             missing = [key for key in dict.fromkeys(keys) if key not in self.rows]
             if not missing:
                 return
             self._require_space(len(missing))
-            made = iter(make(missing))
-            while chunk := list(islice(made, COMMIT_EVERY)):
-                for key, array, facts in chunk:
-                    file.write(array.astype(self.dtype, copy=False).tobytes())
+            entries = iter(compute(missing))
+            while chunk := list(islice(entries, COMMIT_EVERY)):
+                for key, arrays, facts in chunk:
+                    file.writelines(arrays[name].astype(self.dtype, copy=False).tobytes() for name in self.shapes)
                     self.rows[key] = len(self.rows)
                     index.execute("INSERT INTO arrays VALUES (?, ?, ?)", [key, self.rows[key], json.dumps(facts)])
                 file.flush()
@@ -57,16 +61,20 @@ class ArrayStore:
             for key, facts in index.execute("SELECT key, facts FROM arrays"):
                 yield key, json.loads(facts)
 
-    def array(self) -> np.ndarray:
-        return np.memmap(self.file, self.dtype, "r", shape=(len(self.rows), *self.shape)).view(np.ndarray)
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Each is [rows, *shape]."""
+        table = np.memmap(self.file, self.row_type, "r", shape=len(self.rows)).view(np.ndarray)
+        return {name: table[name] for name in self.shapes}
 
     def _index(self) -> sqlite3.Connection:
+        # SQLite would create it without write access for a group.
+        (self.folder / "index.sqlite").touch()
         index = sqlite3.connect(self.folder / "index.sqlite", timeout=60)
         index.execute("CREATE TABLE IF NOT EXISTS arrays (key TEXT PRIMARY KEY, row INTEGER, facts TEXT)")
         return index
 
     def _require_space(self, count: int) -> None:
-        needed, free = count * self.row_bytes, shutil.disk_usage(self.folder).free
+        needed, free = count * self.row_type.itemsize, shutil.disk_usage(self.folder).free
         if needed > free:
             raise InputError(
                 f"Caching {count:,} images in {self.folder} needs {needed / 1e6:,.0f} MB, and the disk has "

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 MANGLED_NUMBER = r"^\d(?:[.,]\d+)?[eE]\+\d+$"
 
@@ -16,6 +17,7 @@ def header_key(header: str) -> str:
     return re.sub(r"[\s_-]", "", folded(header))
 
 
+@lru_cache(maxsize=10_000)
 def class_key(label: str) -> str:
     key = folded(label)
     return f"{float(key):.12g}" if re.fullmatch(r"-?\d+(\.\d+)?(e[+-]?\d+)?", key) else key

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from mrdf.config.params import PhantomParams
+from mrdf.config.data_params import PhantomParams
 from mrdf.core.files import write_csv, write_json
-from mrdf.core.parallel import ahead
+from mrdf.core.parallel import parallel_map
 from mrdf.core.terminal import progress
 
 FFA_VIEWS = ["ffa_1", "ffa_2", "ffa_3", "ffa_4"]
@@ -137,7 +137,7 @@ def write_phantom(folder: Path, params: PhantomParams) -> Path:
         labels, report = describe(lesions)
         return [case_id, f"synthetic-p{number // 2:05}", *paths, ";".join(labels), report]
 
-    rows = list(progress(ahead(make_case, range(params.cases)), "Drawing the synthetic phantom", params.cases))
+    rows = list(progress(parallel_map(make_case, range(params.cases)), "Drawing the synthetic phantom", params.cases))
     write_json(folder / "lesions.json", dict(sorted(planted.items())))
     write_csv(folder / "cases.csv", ["case_id", "patient_id", *DISCS, "labels", "report"], rows)
     return folder / "cases.csv"

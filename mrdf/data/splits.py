@@ -1,30 +1,37 @@
 """The hold-out and the folds. A patient, and patients who share an image, stay on one side."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from natsort import natsorted
 
-from mrdf.config.params import SplitParams
+from mrdf.config.preparation_params import SplitParams
 from mrdf.core.errors import InputError
 from mrdf.core.files import Record
-from mrdf.data.dataset import Case, Dataset, label_matrix
+from mrdf.data.case import Case
+from mrdf.data.dataset import Dataset
 from mrdf.data.names import folded
+from mrdf.data.schema import Schema
 
 HELD_OUT = ("holdout", "test")
-VALIDATION_SHARE = 0.1
+# A tenth of the training cases; of a small set up to a quarter, to reach the wanted number.
+VALIDATION_SHARES, WANTED_VALIDATION_CASES, MIN_VALIDATION_CASES = (0.1, 0.25), 8, 2
+
+
+class TooFewCases(InputError):
+    """Nothing is wrong with the data that more of it would not mend."""
 
 
 @dataclass
-class Parts:
-    """`fit` moves the weights; `validation` chooses the epoch, thresholds and temperature."""
+class Partition:
+    """`train` moves the weights, `validation` may steer training, and `test` is predicted."""
 
-    fit: list[Case]
+    train: list[Case]
     validation: list[Case]
-    scored: list[Case]
+    test: list[Case]
 
 
 class Splits(Record):
@@ -32,22 +39,32 @@ class Splits(Record):
     """By case id: a fold's number, holdout or excluded; or the sheet's train, val or test."""
     seed: int
 
-    def parts(self, dataset: Dataset, fold: int | None) -> Parts:
-        """One fold's cases; with None, the final model's, whose scored cases are the hold-out."""
-        by_side = defaultdict(list)
-        for case in dataset.cases:
-            by_side[self.sides[case.id]].append(case)
-        if fold is not None and by_side["val"]:
-            return Parts(by_side["train"], by_side["val"], by_side["test"])
-        scored = HELD_OUT if fold is None or by_side["test"] else (str(fold),)
-        training = [case for case in dataset.cases if self.sides[case.id] not in (*scored, *HELD_OUT, "excluded")]
-        part = stratified(training, len(dataset.layout.classes), [1 - VALIDATION_SHARE, VALIDATION_SHARE], self.seed)
-        fit, validation = ([case for case, own in zip(training, part, strict=True) if own == i] for i in (0, 1))
-        return Parts(fit, validation, [case for side in scored for case in by_side[side]])
+    def on(self, cases: Sequence[Case], *sides: str) -> list[Case]:
+        return [case for case in cases if self.sides.get(case.id) in sides]
+
+    def holdout(self, cases: Sequence[Case]) -> list[Case]:
+        return self.on(cases, *HELD_OUT)
+
+    def partition(self, dataset: Dataset, fold: int | None, validate: bool) -> Partition:
+        """One fold's cases; with None, the final model's, which has no test cases.
+
+        The sheet's own split has no other folds to calibrate on, so its one fold always has validation cases.
+        """
+        cases, test = dataset.cases, self.on(dataset.cases, "test", str(fold)) if fold is not None else []
+        if test and self.sides[test[0].id] == "test":
+            if validation := self.on(cases, "val"):
+                return Partition(self.on(cases, "train"), validation, test)
+            validate = True
+        train = [case for case in cases if self.sides[case.id] not in (str(fold), *HELD_OUT, "excluded")]
+        if not validate:
+            return Partition(train, [], test)
+        share = float(np.clip(WANTED_VALIDATION_CASES / max(len(train), 1), *VALIDATION_SHARES))
+        parts = stratify(train, dataset.layout, [1 - share, share], self.seed)
+        return Partition(list(compress(train, parts == 0)), list(compress(train, parts == 1)), test)
 
 
 def linked_groups(cases: Sequence[Case]) -> np.ndarray:
-    """A number a case, equal for cases joined by a patient or an identical image, however indirectly."""
+    """A number for each case, equal for cases joined by a patient or a copy of an image, however indirectly."""
     parent = list(range(len(cases)))
 
     def root(index: int) -> int:
@@ -58,25 +75,24 @@ def linked_groups(cases: Sequence[Case]) -> np.ndarray:
 
     first: dict[str, int] = {}
     for index, case in enumerate(cases):
-        for link in (f"patient {case.patient}", *case.pixel_hashes):
+        for link in (f"patient {case.patient}", *case.identities):
             low, high = sorted((root(index), root(first.setdefault(link, index))))
             parent[high] = low
     return np.unique([root(index) for index in range(len(cases))], return_inverse=True)[1]
 
 
-def stratified(cases: Sequence[Case], classes: int, shares: Sequence[float], seed: int) -> np.ndarray:
+def stratify(cases: Sequence[Case], schema: Schema, shares: Sequence[float], seed: int) -> np.ndarray:
     """Each case's part, by iterative stratification over linked groups: the rarest classes are dealt first."""
     groups = linked_groups(cases)
     count = len(set(groups))
     if count < len(shares):
-        raise InputError(
+        raise TooFewCases(
             f"Too few patients: {count} cannot be split into {len(shares)} parts for training, validation and "
-            "scoring. Patients who share an identical image count as one. Add cases, or lower split.folds "
-            "or split.holdout."
+            "scoring. Patients who share an image count as one. Add cases, or lower split.folds or split.holdout."
         )
     # The last column counts cases, as a class that everyone has.
-    totals = np.zeros((count, classes + 1))
-    np.add.at(totals, groups, np.column_stack([label_matrix(cases, classes), np.ones(len(cases))]))
+    totals = np.zeros((count, schema.num_classes + 1))
+    np.add.at(totals, groups, np.column_stack([schema.truth(cases)[0], np.ones(len(cases))]))
     frequency = totals.sum(0)
     rarest = np.where(totals > 0, frequency, np.inf).argmin(1)
     lot = np.random.default_rng(seed).random(count)
@@ -106,45 +122,52 @@ def make_splits(dataset: Dataset, params: SplitParams, sites: dict[str, str] | N
             "params.yaml: split.folds must be [0] when the sheet has a split column, and list two folds or "
             f"more when it has none. It lists {folds}."
         )
-    if given:
-        sides = {case.id: case.split for case in cases}
-    else:
-        sides = {case.id: "holdout" if is_held_out(case.patient, params.holdout) else "train" for case in cases}
-    _exclude_shared_images(cases, sides)
-    if given and (lacking := {"train", "test"} - set(sides.values())):
+    sides = {
+        case.id: case.split or ("holdout" if is_held_out(case.patient, params.holdout) else "train") for case in cases
+    }
+    splits = Splits(sides=sides, seed=params.seed)
+    _exclude_copies(cases, splits)
+    if given and (lacking := {"train", "test"} - set(splits.sides.values())):
         raise InputError(f"The sheet's split column has no {' or '.join(sorted(lacking))} cases. Add some.")
     if not given:
-        training = [case for case in cases if sides[case.id] == "train"]
-        if sites:
-            part = _by_site(training, sites, folds)
-        else:
-            part = stratified(training, len(dataset.layout.classes), [1 / folds] * folds, params.seed).tolist()
-        sides |= {case.id: str(fold) for case, fold in zip(training, part, strict=True)}
-    splits = Splits(sides=sides, seed=params.seed)
-    # Too few patients should stop the run here, not in the middle of training.
-    for fold in params.folds:
-        splits.parts(dataset, fold)
+        train = splits.on(cases, "train")
+        parts = (
+            _by_site(train, sites, folds)
+            if sites
+            else stratify(train, dataset.layout, [1 / folds] * folds, params.seed)
+        )
+        splits.sides |= {case.id: str(part) for case, part in zip(train, parts, strict=True)}
     return splits
+
+
+def require_validation_cases(dataset: Dataset, splits: Splits, folds: Sequence[int], validate: bool) -> None:
+    """Too few patients should stop the run before training, not in the middle of it."""
+    for fold in folds:
+        if 0 < (count := len(splits.partition(dataset, fold, validate).validation)) < MIN_VALIDATION_CASES:
+            raise (InputError if "val" in splits.sides.values() else TooFewCases)(
+                f"Fold {fold} has a validation part of {count} case, too few to choose an epoch or to calibrate on. "
+                "Add cases. If the sheet has a split column, mark more cases as val, or none."
+            )
 
 
 def _by_site(cases: Sequence[Case], sites: dict[str, str], folds: int) -> list[int | str]:
     """A patient seen at two sites stays with the first case's; their other cases are excluded."""
     home: dict[int, str] = {}
-    own = [folded(sites[case.id]) for case in cases]
-    stays = [home.setdefault(group, site) == site for group, site in zip(linked_groups(cases), own, strict=True)]
+    seen_at = [folded(sites[case.id]) for case in cases]
+    stays = [home.setdefault(group, site) == site for group, site in zip(linked_groups(cases), seen_at, strict=True)]
     names = natsorted(set(home.values()))
     if len(names) != folds:
         raise InputError(
             f"params.yaml: the column in split.leave_out has {len(names)} values outside the hold-out, so "
             f"split.folds must list as many folds. It lists {folds}."
         )
-    return [names.index(site) if stay else "excluded" for site, stay in zip(own, stays, strict=True)]
+    return [names.index(site) if stay else "excluded" for site, stay in zip(seen_at, stays, strict=True)]
 
 
-def _exclude_shared_images(cases: Sequence[Case], sides: dict[str, str]) -> None:
+def _exclude_copies(cases: Sequence[Case], splits: Splits) -> None:
     """Of two sides that share an image, the one that is scored keeps its case."""
     guarded: set[str] = set()
     for side in (*HELD_OUT, "val", "train"):
-        own = [case for case in cases if sides[case.id] == side]
-        sides.update({case.id: "excluded" for case in own if guarded.intersection(case.pixel_hashes)})
-        guarded.update(pixels for case in own for pixels in case.pixel_hashes)
+        members = splits.on(cases, side)
+        splits.sides.update({case.id: "excluded" for case in members if guarded & case.identities})
+        guarded.update(*(case.identities for case in members))

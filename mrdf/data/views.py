@@ -1,12 +1,11 @@
 """Putting a case's images into a model's view slots, the same way in training and prediction."""
 
-from collections.abc import Sequence
-from pathlib import PureWindowsPath
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from natsort import natsort_keygen, ns
 
-from mrdf.data.sheets.reader import Picture
+from mrdf.data.case import View
 
 Item = TypeVar("Item")
 natural = natsort_keygen(alg=ns.IGNORECASE)
@@ -23,14 +22,11 @@ def sampled(frames: Sequence[Item], slots: int) -> list[Item | None]:
     return [frames[round(slot * (len(frames) - 1) / (slots - 1))] for slot in range(slots)]
 
 
-def arranged(pictures: Sequence[Picture], slots: dict[str, int]) -> dict[str, list[Picture | None]]:
-    views = {}
-    for modality, count in slots.items():
-        own = [picture for picture in pictures if picture.modality == modality]
-        if own and own[0].slot is None:
-            own.sort(key=lambda p: (numeric(p.view), natural(PureWindowsPath(p.cell).name), p.cell))
-            views[modality] = sampled(own, count)
-        else:
-            by_slot = {picture.slot: picture for picture in own}
-            views[modality] = [by_slot.get(slot) for slot in range(count)]
-    return views
+def in_order(views: Iterable[View]) -> list[View]:
+    """A sequence's frames by the sheet's `view` column, then by file name, and never by row."""
+
+    def position(view: View) -> tuple[object, ...]:
+        return numeric(view.order), natural(view.cell.replace("\\", "/").rpartition("/")[2]), view.cell
+
+    frames = list(views)
+    return sorted(frames, key=position) if len(frames) > 1 else frames

@@ -10,11 +10,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, normalize
 
-from mrdf.data.dataset import Case, label_matrix
+from mrdf.data.case import Case, View
+from mrdf.data.predictions import Predictions
 from mrdf.data.schema import Schema
-from mrdf.training.records import Predictions
 
-Features = dict[str, np.ndarray]
+CaseFeatures = dict[str, np.ndarray]
 """By case id."""
 
 
@@ -26,49 +26,58 @@ def small_forest() -> BaseEstimator:
     return RandomForestClassifier(50, min_samples_leaf=5, class_weight="balanced", random_state=0)
 
 
-def _matrix(features: Features, cases: Sequence[Case]) -> np.ndarray:
+def case_features(
+    cases: Sequence[Case], describe: Callable[[View], np.ndarray], with_counts: bool = False
+) -> CaseFeatures:
+    """Each modality's mean over its views, side by side. A case without a modality gets the others' mean."""
+    columns = []
+    for modality in cases[0].views:
+        by_case = [[describe(view) for view in case.views[modality] if view] for case in cases]
+        means = [np.mean(views, axis=0) if views else None for views in by_case]
+        if known := [mean for mean in means if mean is not None]:
+            usual = np.mean(known, axis=0)
+            columns.append(np.stack([usual if mean is None else mean for mean in means]))
+        if with_counts:
+            columns.append(np.array([[len(views)] for views in by_case]))
+    return dict(zip((case.id for case in cases), np.hstack(columns), strict=True))
+
+
+def _matrix(features: CaseFeatures, cases: Sequence[Case]) -> np.ndarray:
     return np.stack([features[case.id] for case in cases])
 
 
 def classify(
-    estimator: Callable[[], BaseEstimator],
-    features: Features,
-    fit: list[Case],
-    scored: list[Case],
-    schema: Schema,
+    estimator: Callable[[], BaseEstimator], features: CaseFeatures, train: list[Case], test: list[Case], schema: Schema
 ) -> Predictions:
-    def class_probabilities(targets: np.ndarray, count: int) -> np.ndarray:
-        seen, probabilities = np.unique(targets), np.zeros((len(scored), count))
-        probabilities[:, seen] = estimator().fit(known, targets).predict_proba(new) if len(seen) > 1 else 1
-        return probabilities
+    inputs, new, probabilities, decisions = _matrix(features, train), _matrix(features, test), [], []
 
-    known, new, labels = (
-        _matrix(features, fit),
-        _matrix(features, scored),
-        label_matrix(fit, len(schema.classes)),
-    )
-    if schema.multi_label:
-        probabilities = np.stack([class_probabilities(own.astype(int), 2)[:, 1] for own in labels.T], axis=1)
-        predicted = probabilities > 0.5
-    else:
-        probabilities = class_probabilities(labels.argmax(1), len(schema.classes))
-        predicted = np.eye(len(schema.classes), dtype=bool)[probabilities.argmax(1)]
-    return Predictions(
-        case_ids=[case.id for case in scored],
-        probabilities=probabilities.tolist(),
-        predicted=predicted.tolist(),
-    )
+    def predict_proba(rows: np.ndarray, answers: np.ndarray, classes: int) -> np.ndarray:
+        seen, result = np.unique(answers[rows]), np.zeros((len(test), classes))
+        result[:, seen] = estimator().fit(inputs[rows], answers[rows]).predict_proba(new) if len(seen) > 1 else 1
+        return result
+
+    for target in schema.targets:
+        truth, known = target.truth(train)
+        if target.multi_label:
+            probabilities.append(
+                np.stack([predict_proba(known, label.astype(int), 2)[:, 1] for label in truth.T], axis=1)
+            )
+            decisions.append(probabilities[-1] > 0.5)
+        else:
+            probabilities.append(predict_proba(known, truth.argmax(1), len(target.classes)))
+            decisions.append(np.eye(len(target.classes), dtype=bool)[probabilities[-1].argmax(1)])
+    return Predictions.of(schema, [case.id for case in test], np.hstack(probabilities), np.hstack(decisions))
 
 
-def most_common_report(fit: list[Case], scored: list[Case]) -> list[str]:
-    common = Counter(case.report for case in fit if case.report).most_common(1)
-    return [common[0][0] if common else ""] * len(scored)
+def most_common_report(_: CaseFeatures, train: list[Case], test: list[Case]) -> list[str]:
+    common = Counter(case.report for case in train if case.report).most_common(1)
+    return [common[0][0] if common else ""] * len(test)
 
 
-def nearest_report(features: Features, fit: list[Case], scored: list[Case]) -> list[str]:
-    written = [case for case in fit if case.report]
+def nearest_report(features: CaseFeatures, train: list[Case], test: list[Case]) -> list[str]:
+    written = [case for case in train if case.report]
     if not written:
-        return [""] * len(scored)
+        return [""] * len(test)
     scaler = StandardScaler().fit(_matrix(features, written))
     known = normalize(scaler.transform(_matrix(features, written)))
-    return [written[(known @ new).argmax()].report for new in scaler.transform(_matrix(features, scored))]
+    return [written[(known @ new).argmax()].report for new in scaler.transform(_matrix(features, test))]

@@ -3,24 +3,40 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from pydantic import BaseModel
 
-from mrdf.evaluation.metrics import number
+from mrdf.evaluation.metrics import rounded
 
 CHUNK = 100
 
 Interval = tuple[float | None, float | None]
 
 
-def resampled(
-    measure: Callable[[np.ndarray], dict[str, np.ndarray]],
-    patients: Sequence[str],
-    resamples: int,
-    seed: int = 0,
+class Difference(BaseModel):
+    """One model's figure less another's, with its paired interval."""
+
+    value: float
+    interval: Interval
+
+    @classmethod
+    def of(cls, draws: np.ndarray) -> "Difference":
+        return cls(value=round(float(draws[0]), 6), interval=interval(draws[1:]))
+
+    @property
+    def significant(self) -> bool:
+        low, high = self.interval
+        return low is not None and high is not None and (low > 0 or high < 0)
+
+
+def bootstrap(
+    measure: Callable[[np.ndarray], dict[str, np.ndarray]], patients: Sequence[str], resamples: int
 ) -> dict[str, np.ndarray]:
-    """`measure` under each resample's case weights. The same patients give the same draws, so results pair."""
+    """`measure` of case weights [weightings, cases]: first all ones, then each resample's.
+
+    The same patients give the same draws, so results pair.
+    """
     names, patient_of_case = np.unique(patients, return_inverse=True)
-    rng = np.random.default_rng(seed)
-    chunks = []
+    rng, chunks = np.random.default_rng(0), [measure(np.ones((1, len(patients))))]
     for done in range(0, resamples, CHUNK):
         draws = rng.multinomial(len(names), np.full(len(names), 1 / len(names)), min(CHUNK, resamples - done))
         chunks.append(measure(draws[:, patient_of_case].astype(np.float64)))
@@ -32,4 +48,4 @@ def interval(values: np.ndarray) -> Interval:
     if not len(defined):
         return None, None
     low, high = np.percentile(defined, [2.5, 97.5])
-    return number(low), number(high)
+    return rounded(low), rounded(high)

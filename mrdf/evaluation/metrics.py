@@ -1,39 +1,39 @@
 """Classification metrics for many weightings of the cases at once, which is what makes the bootstrap quick."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from mrdf.inference.decision import Decision
+from mrdf.data.schema import Target
 
 CALIBRATION_BINS = 10
 
 
-@dataclass
-class Scored:
-    """Each array is [cases, classes]."""
+Metrics = dict[str, float | None]
 
+
+@dataclass
+class Outcomes:
+    """One target's answers beside the truth. Each array is [cases, classes]."""
+
+    target: Target
     truth: np.ndarray
     predicted: np.ndarray
     probabilities: np.ndarray
-    multi_label: bool
 
-    @classmethod
-    def of(cls, logits: np.ndarray, truth: np.ndarray, decision: Decision) -> "Scored":
-        probabilities = decision.probabilities(logits)
-        return cls(truth, decision.diagnoses(probabilities), probabilities, decision.thresholds is not None)
+    def __len__(self) -> int:
+        return len(self.truth)
 
-    def __getitem__(self, cases: np.ndarray) -> "Scored":
-        return Scored(self.truth[cases], self.predicted[cases], self.probabilities[cases], self.multi_label)
+    def __getitem__(self, cases: np.ndarray) -> "Outcomes":
+        return Outcomes(self.target, self.truth[cases], self.predicted[cases], self.probabilities[cases])
 
 
-def _ratio(above: np.ndarray, below: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
+def ratio(above: np.ndarray, below: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
     return np.where(below > 0, above / np.where(below > 0, below, 1), otherwise)
 
 
 def _macro(values: np.ndarray) -> np.ndarray:
-    return _ratio(np.nansum(values, axis=1), np.isfinite(values).sum(1))
+    return ratio(np.nansum(values, axis=1), np.isfinite(values).sum(1))
 
 
 def ranked_counts(truth: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -44,56 +44,57 @@ def ranked_counts(truth: np.ndarray, scores: np.ndarray, weights: np.ndarray) ->
     return np.pad(true, ((0, 0), (1, 0))), np.pad(false, ((0, 0), (1, 0)))
 
 
-def class_metrics(scored: Scored, weights: np.ndarray) -> dict[str, np.ndarray]:
+def class_metrics(outcomes: Outcomes, weights: np.ndarray) -> dict[str, np.ndarray]:
     """`weights` is [weightings, cases]. Each result is [weightings, classes], NaN for a class that no case has."""
-    cases, called = weights @ scored.truth, weights @ scored.predicted
-    found = weights @ (scored.truth & scored.predicted)
+    cases, called = weights @ outcomes.truth, weights @ outcomes.predicted
+    true_positives = weights @ (outcomes.truth & outcomes.predicted)
     auroc, average_precision = [], []
-    for truth, scores in zip(scored.truth.T, scored.probabilities.T, strict=True):
+    for truth, scores in zip(outcomes.truth.T, outcomes.probabilities.T, strict=True):
         true, false = ranked_counts(truth, scores, weights)
-        auroc.append(_ratio(np.trapezoid(true, false), true[:, -1] * false[:, -1]))
-        precision = _ratio(true, true + false, 0)[:, 1:]
-        average_precision.append(_ratio((np.diff(true) * precision).sum(1), true[:, -1]))
+        auroc.append(ratio(np.trapezoid(true, false), true[:, -1] * false[:, -1]))
+        precision = ratio(true, true + false, 0)[:, 1:]
+        average_precision.append(ratio((np.diff(true) * precision).sum(1), true[:, -1]))
     return {
-        "f1": np.where(cases > 0, _ratio(2 * found, cases + called), np.nan),
-        "precision": np.where(cases > 0, _ratio(found, called, 0), np.nan),
-        "recall": _ratio(found, cases),
-        "specificity": _ratio(weights @ (~scored.truth & ~scored.predicted), weights @ ~scored.truth),
+        "f1": np.where(cases > 0, ratio(2 * true_positives, cases + called), np.nan),
+        "precision": np.where(cases > 0, ratio(true_positives, called, 0), np.nan),
+        "recall": ratio(true_positives, cases),
+        "specificity": ratio(weights @ (~outcomes.truth & ~outcomes.predicted), weights @ ~outcomes.truth),
         "auroc": np.stack(auroc, axis=1),
         "average_precision": np.stack(average_precision, axis=1),
     }
 
 
-def weighted_metrics(scored: Scored, weights: np.ndarray, grades: Sequence[int] = ()) -> dict[str, np.ndarray]:
-    """Each result is [weightings]. `grades` gives each class's rank, where the classes are ordered."""
-    right = (scored.truth == scored.predicted).all(1)
-    metrics = {"accuracy": weights @ right / weights.sum(1)}
-    metrics |= {name: _macro(values) for name, values in class_metrics(scored, weights).items()}
-    counts, confident, correct = reliability(scored, weights)
-    metrics["calibration_error"] = np.abs(confident - correct).sum((1, 2)) / counts.sum((1, 2))
-    if scored.multi_label:
+def weighted_metrics(outcomes: Outcomes, weights: np.ndarray) -> dict[str, np.ndarray]:
+    """Each result is [weightings]."""
+    right = (outcomes.truth == outcomes.predicted).all(1)
+    metrics = {"accuracy": ratio(weights @ right, weights.sum(1))}
+    metrics |= {name: _macro(values) for name, values in class_metrics(outcomes, weights).items()}
+    counts, confident, correct = reliability(outcomes, weights)
+    metrics["calibration_error"] = ratio(np.abs(confident - correct).sum((1, 2)), counts.sum((1, 2)))
+    if outcomes.target.multi_label:
         precision, recall = metrics["precision"], metrics["recall"]
         # The paper's MF1 is the harmonic mean of MP and MR, not the mean of the classes' F1.
         return metrics | {
-            "mf1": _ratio(2 * precision * recall, precision + recall, 0),
+            "mf1": ratio(2 * precision * recall, precision + recall, 0),
             "mp": precision,
             "mr": recall,
         }
-    cost = np.subtract.outer(grades, grades) ** 2 if len(grades) else 1 - np.eye(scored.truth.shape[1])
-    observed = weights @ ((scored.truth @ cost) * scored.predicted).sum(1)
-    by_chance = ((weights @ scored.truth @ cost) * (weights @ scored.predicted)).sum(1) / weights.sum(1)
-    return metrics | {"kappa": 1 - _ratio(observed, by_chance)}
+    ranks = np.arange(outcomes.truth.shape[1])
+    cost = np.subtract.outer(ranks, ranks) ** 2 if outcomes.target.kind == "graded" else 1 - np.eye(len(ranks))
+    observed = weights @ ((outcomes.truth @ cost) * outcomes.predicted).sum(1)
+    by_chance = ratio(((weights @ outcomes.truth @ cost) * (weights @ outcomes.predicted)).sum(1), weights.sum(1))
+    return metrics | {"kappa": 1 - ratio(observed, by_chance)}
 
 
-def reliability(scored: Scored, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def reliability(outcomes: Outcomes, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Cases, summed confidence and hits, each [weightings, classes, bins].
 
     Single-label has one "class": the diagnosis given. Multi-label has each class's own probability.
     """
-    confidence, hit = scored.probabilities, scored.truth
-    if not scored.multi_label:
-        confidence = confidence.max(1, keepdims=True)
-        hit = (scored.truth & scored.predicted).any(1, keepdims=True)
+    confidence, hit = outcomes.probabilities, outcomes.truth
+    if not outcomes.target.multi_label:
+        confidence = (confidence * outcomes.predicted).sum(1, keepdims=True)
+        hit = (outcomes.truth & outcomes.predicted).any(1, keepdims=True)
     bins = np.eye(CALIBRATION_BINS)[(confidence * CALIBRATION_BINS).astype(int).clip(max=CALIBRATION_BINS - 1)]
     counts, confident, correct = (
         np.tensordot(weights, values, 1) for values in (bins, bins * confidence[..., None], bins * hit[..., None])
@@ -101,11 +102,11 @@ def reliability(scored: Scored, weights: np.ndarray) -> tuple[np.ndarray, np.nda
     return counts, confident, correct
 
 
-def number(value: float | np.floating) -> float | None:
+def rounded(value: float | np.floating | np.ndarray) -> float | None:
     """For JSON: a figure that is undefined is null, never 0."""
     return round(float(value), 6) if np.isfinite(value) else None
 
 
-def classification_metrics(scored: Scored, grades: Sequence[int] = ()) -> dict[str, float | None]:
-    metrics = weighted_metrics(scored, np.ones((1, len(scored.truth))), grades)
-    return {name: number(values[0]) for name, values in metrics.items()}
+def classification_metrics(outcomes: Outcomes) -> Metrics:
+    metrics = weighted_metrics(outcomes, np.ones((1, len(outcomes.truth))))
+    return {name: rounded(values[0]) for name, values in metrics.items()}

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Self
 
+import numpy as np
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.meteor.meteor import Meteor
@@ -11,6 +12,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from mrdf.core.terminal import say
 from mrdf.data.text.segment import scoring_words
+from mrdf.evaluation.metrics import Metrics
 
 REPORT_METRICS = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider")
 
@@ -25,9 +27,11 @@ class _Meteor(Meteor):
 class ReportScorer:
     """A context, because METEOR's Java process takes seconds to start and is worth keeping."""
 
-    def __init__(self) -> None:
+    def __init__(self, meteor: bool = True) -> None:
+        """Java loads its tables on another core meanwhile."""
         self._meteor: _Meteor | None = None
-        self._started = False
+        with self._java():
+            self._meteor = _Meteor() if meteor else None
 
     def __enter__(self) -> Self:
         return self
@@ -39,27 +43,27 @@ class ReportScorer:
                 self._meteor.meteor_p.communicate()
             self._meteor = None
 
-    def score(self, references: Sequence[str], drafts: Sequence[str]) -> dict[str, float | None]:
-        """Pairs whose reference has no words are left out. METEOR is None where Java does not run."""
-        if not self._started:
-            self._started = True
-            # First, so that Java loads its tables on another core while the other metrics are worked out.
-            with self._java():
-                self._meteor = _Meteor()
+    def score(self, references: Sequence[str], drafts: Sequence[str]) -> tuple[Metrics, np.ndarray]:
+        """The metrics, and each pair's ROUGE-L. A pair whose reference has no words is left out, and has NaN.
+
+        METEOR is None where Java does not run.
+        """
         pairs = [(_line(reference), _line(draft)) for reference, draft in zip(references, drafts, strict=True)]
-        pairs = [pair for pair in pairs if pair[0]]
+        rows = [row for row, pair in enumerate(pairs) if pair[0]]
+        pairs, rouge_by_pair = [pairs[row] for row in rows], np.full(len(pairs), np.nan)
         if not pairs:
-            return dict.fromkeys(REPORT_METRICS)
+            return dict.fromkeys(REPORT_METRICS), rouge_by_pair
         wanted, given = ({i: [pair[side]] for i, pair in enumerate(pairs)} for side in (0, 1))
         bleu = Bleu(4).compute_score(wanted, given, verbose=0)[0]
-        rouge, cider = (scorer.compute_score(wanted, given)[0] for scorer in (Rouge(), Cider()))
+        rouge, rouge_by_pair[rows] = Rouge().compute_score(wanted, given)
+        cider = Cider().compute_score(wanted, given)[0]
         meteor = None
         with self._java():
             meteor = self._meteor.compute_score(wanted, given)[0] if self._meteor else None
         return {
             name: None if score is None else round(float(score), 6)
             for name, score in zip(REPORT_METRICS, [*bleu, meteor, rouge, cider], strict=True)
-        }
+        }, rouge_by_pair
 
     @contextmanager
     def _java(self) -> Iterator[None]:

@@ -12,36 +12,41 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from mrdf.inference.bundle import open_session, run_session
+from mrdf.inference.graphs import INT8, open_session, run_session
 
-LEAST_WEIGHTS = 100_000
+MIN_WEIGHTS = 100_000
 # Beyond the calibration images' range, so that an unusual lesion is not clipped.
 HEADROOM = 1.25
 # On fundus images the inputs suffer far more from rounding than the weights do.
 SHARE_MOVED = 0.8
 # A ViT's first block, which suffers most.
-DELICATE_PRODUCTS = 4
+FIRST_BLOCK_PRODUCTS = 4
 
 Range = tuple[np.ndarray, np.ndarray]
 
 
-def quantise(source: Path, target: Path, examples: Iterable[Sequence[np.ndarray]], careful: bool = False) -> None:
-    """With `careful`, the delicate products stay exact. Otherwise their inputs are centred, which costs a pass."""
-    model = onnx.load(source)
+def quantize(
+    folder: Path, name: str, examples: Iterable[Sequence[np.ndarray]], exact_first_block: bool = False
+) -> None:
+    """Writes the graph into the int8 folder. Unless the first block stays exact, its inputs are centred, at a cost."""
+    model = onnx.load(folder / f"{name}.onnx")
     graph = model.graph
-    weights = {own.name: own for own in graph.initializer}
+    weights = {tensor.name: tensor for tensor in graph.initializer}
     products = [
         node
         for node in graph.node
         if node.op_type == "MatMul"
         and node.input[1] in weights
-        and np.prod(weights[node.input[1]].dims) >= LEAST_WEIGHTS
+        and len(weights[node.input[1]].dims) == 2
+        and np.prod(weights[node.input[1]].dims) >= MIN_WEIGHTS
     ]
-    delicate = {node.output[0] for node in products[:DELICATE_PRODUCTS]}
-    products = products[DELICATE_PRODUCTS:] if careful else products
+    first_block = {node.output[0] for node in products[:FIRST_BLOCK_PRODUCTS]}
+    products = products[FIRST_BLOCK_PRODUCTS:] if exact_first_block else products
+    if not products:
+        return
     ranges = _ranges(model, list(dict.fromkeys(node.input[0] for node in products)), examples)
     # A product takes in the addition of its bias, which saves a pass.
-    additions = {own.input[0]: own for own in graph.node if own.op_type == "Add" and own.input[1] in weights}
+    additions = {node.input[0]: node for node in graph.node if node.op_type == "Add" and node.input[1] in weights}
     replaced: dict[str, list[onnx.NodeProto]] = {}
     for node in products:
         weight, addition = numpy_helper.to_array(weights[node.input[1]]), additions.get(node.output[0])
@@ -49,14 +54,16 @@ def quantise(source: Path, target: Path, examples: Iterable[Sequence[np.ndarray]
         if addition and len(weights[addition.input[1]].dims) == 1:
             bias, output = numpy_helper.to_array(weights[addition.input[1]]), addition.output[0]
             replaced[output] = []
-        seen, centred = ranges[node.input[0]], node.output[0] in delicate
+        seen, centred = ranges[node.input[0]], node.output[0] in first_block
         replaced[node.output[0]] = _in_int8(graph, node.input[0], output, weight, bias, seen, centred)
     nodes = [new for node in graph.node for new in replaced.get(node.output[0], [node])]
     used = {name for node in nodes for name in node.input}
-    kept = [own for own in graph.initializer if own.name in used]
+    kept = [tensor for tensor in graph.initializer if tensor.name in used]
     rebuilt = helper.make_graph(nodes, graph.name, graph.input, graph.output, kept, value_info=graph.value_info)
     opsets = [*model.opset_import, helper.make_opsetid("com.microsoft", 1)]
-    onnx.save(helper.make_model(rebuilt, opset_imports=opsets, ir_version=model.ir_version), target)
+    onnx.save(
+        helper.make_model(rebuilt, opset_imports=opsets, ir_version=model.ir_version), folder / INT8 / f"{name}.onnx"
+    )
 
 
 def _ranges(model: onnx.ModelProto, names: list[str], examples: Iterable[Sequence[np.ndarray]]) -> dict[str, Range]:
@@ -87,7 +94,9 @@ def _in_int8(
         nodes.append(helper.make_node("Sub", [source, constant("centre", centre)], [f"{name}.centred"]))
         source, low, high, bias = f"{name}.centred", low - centre, high - centre, bias + centre @ weight
     # A channel that was quiet in the calibration images may not be in others.
-    size, reach = (own.clip(min=np.median(own) / 2 + 1e-6) for own in (np.maximum(-low, high), np.abs(weight).max(1)))
+    size, reach = (
+        peak.clip(min=np.median(peak) / 2 + 1e-6) for peak in (np.maximum(-low, high), np.abs(weight).max(1))
+    )
     smoothing = size**SHARE_MOVED / reach ** (1 - SHARE_MOVED)
     bottom, top = HEADROOM * (low / smoothing).min(initial=0), HEADROOM * (high / smoothing).max(initial=0)
     step = np.float32(max(top - bottom, 1e-6) / 255)

@@ -33,7 +33,7 @@ class Drafter:
         reports: list[list[dict[tuple[int, ...], None]]] = [[{} for _ in draws] for _ in topics]
         for case, attempt, sentence in zip(cases, tries, words.tolist(), strict=True):
             reports[case][attempt][tuple(word for word in sentence if word != END)] = None
-        chosen = (most_agreed([sum(report, ()) for report in own]) for own in reports)
+        chosen = (most_agreed([sum(report, ()) for report in attempts]) for attempts in reports)
         return [as_text([self.vocabulary[word] for word in report]) for report in chosen]
 
     def _sentences(self, topics: np.ndarray, draws: np.ndarray, sampled: np.ndarray, step: WordStep) -> np.ndarray:
@@ -60,8 +60,8 @@ def most_agreed(reports: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
     # A gram's second occurrence counts as another gram, so that a product of rows counts the matches.
     numbers: dict[tuple[tuple[int, ...], int], int] = {}
     rows = []
-    for own in votes:
-        grams = Counter(own[i : i + n] for n in range(1, LONGEST_GRAM + 1) for i in range(len(own) - n + 1))
+    for report in votes:
+        grams = Counter(report[i : i + n] for n in range(1, LONGEST_GRAM + 1) for i in range(len(report) - n + 1))
         rows.append(
             [numbers.setdefault((gram, k), len(numbers)) for gram, count in grams.items() for k in range(count)]
         )

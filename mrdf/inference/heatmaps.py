@@ -15,7 +15,7 @@ from PIL import Image
 
 from mrdf.data.images.decode import Frame, Source, decode
 from mrdf.data.images.prepare import Prepared
-from mrdf.inference.bundle import Graphs
+from mrdf.inference.graphs import Graphs
 
 PASSES_AT_ONCE = 16
 # Each square that is hidden costs a pass through the fusion, so a wide model gets fewer cells a side.
@@ -77,7 +77,8 @@ class Occlusion:
     typical: np.ndarray
     """[modalities, N, D]."""
     target: int
-    multi_label: bool
+    rivals: list[int]
+    """The other classes of a single-label target."""
 
     def __post_init__(self) -> None:
         self.views = [(m, int(slot)) for m, mask in enumerate(self.present) for slot in np.flatnonzero(mask)]
@@ -112,10 +113,10 @@ class Occlusion:
         """Of the target class, for each mask [views, N] of hidden tokens."""
         masks, results = iter(hidden), []
         while chunk := list(islice(masks, PASSES_AT_ONCE)):
-            tokens = [np.repeat(own, len(chunk), axis=0) for own in self.tokens]
+            tokens = [np.repeat(views, len(chunk), axis=0) for views in self.tokens]
             for mask, (modality, slot) in zip(np.stack(chunk, axis=1), self.views, strict=True):
                 np.copyto(tokens[modality][:, slot], self.typical[modality], where=mask[:, :, None])
-            results.append(self.graphs.fuse(tokens, [np.repeat(own, len(chunk), axis=0) for own in self.present])[0])
+            results.append(self.graphs.fuse(tokens, [np.repeat(mask, len(chunk), axis=0) for mask in self.present])[0])
         logits = np.concatenate(results)
-        rivals = 0 if self.multi_label else np.logaddexp.reduce(np.delete(logits, self.target, axis=1), axis=1)
+        rivals = np.logaddexp.reduce(logits[:, self.rivals], axis=1) if self.rivals else 0
         return logits[:, self.target] - rivals

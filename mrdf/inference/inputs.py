@@ -1,43 +1,33 @@
 """New cases, from a sheet or from files, laid out in a bundle's view slots."""
 
+from __future__ import annotations
+
 import io
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mrdf.core.errors import InputError, did_you_mean
 from mrdf.core.terminal import say
-from mrdf.data.images.decode import Source
+from mrdf.data.case import Case, View
 from mrdf.data.names import header_key
-from mrdf.data.sheets.columns import present_columns
-from mrdf.data.sheets.join import rows_by_case
-from mrdf.data.sheets.reader import Entry, Picture, entries_of, folder_entries, images_folder, open_table
+from mrdf.data.sheets.columns import columns_to_predict, image_columns, unused_columns
+from mrdf.data.sheets.join import join_rows
+from mrdf.data.sheets.reader import group_by_id, images_folder, open_table
+from mrdf.data.sheets.rows import read_folder, read_rows
 from mrdf.data.sheets.table_files import Table
-from mrdf.data.views import arranged, sampled
-from mrdf.inference.bundle import Manifest
+from mrdf.data.views import sampled
 
-
-@dataclass(slots=True)
-class View:
-    source: Source
-    name: str
-    """How an error refers to it."""
-    frame: int | None = None
-
-
-@dataclass(slots=True)
-class NewCase:
-    id: str
-    views: dict[str, list[View | None]] = field(default_factory=dict)
-    error: str = ""
-
+if TYPE_CHECKING:
+    from mrdf.inference.bundle import Manifest
 
 File = str | os.PathLike[str] | bytes | View
 Files = Mapping[str, File | Sequence[File | None] | None]
 
 
-def case_from_files(manifest: Manifest, files: Files, case_id: str) -> NewCase:
+def case_from_files(manifest: Manifest, files: Files, case_id: str) -> Case:
     """A key is a modality, with its views in order, or the name of one view's column."""
     slots = manifest.layout.views
     views: dict[str, list[View | None]] = {modality: [None] * count for modality, count in slots.items()}
@@ -47,37 +37,39 @@ def case_from_files(manifest: Manifest, files: Files, case_id: str) -> NewCase:
     for key, value in files.items():
         if header_key(key) not in by_key:
             raise InputError(f"This model takes no {key!r}. {did_you_mean(key, places)}")
-        modality, slot = by_key[header_key(key)]
+        modality, first = by_key[header_key(key)]
         listed = value if isinstance(value, Sequence) and not isinstance(value, str | bytes) else [value]
         given = [None if file is None else _view(file, key) for file in listed]
-        room = slots[modality] if slot < 0 else 1
-        if slot < 0 and manifest.is_sequence(modality):
+        room = slots[modality] if first < 0 else 1
+        if first < 0 and manifest.is_sequence(modality):
             given = sampled([view for view in given if view], room)
         if len(given) > room:
             raise InputError(f"{key} takes at most {room} images, and {len(given)} were given.")
-        for place, view in enumerate(given, start=max(slot, 0)):
-            if view and views[modality][place]:
-                raise InputError(f"{manifest.view_names(modality)[place]} was given twice.")
-            views[modality][place] = view or views[modality][place]
-    return NewCase(case_id, views)
+        for slot, view in enumerate(given, start=max(first, 0)):
+            if view:
+                column = manifest.view_names(modality)[slot]
+                if views[modality][slot]:
+                    raise InputError(f"{column} was given twice.")
+                views[modality][slot] = replace(view, modality=modality, column=column)
+    return Case(case_id, views)
 
 
 def _view(file: File, key: str) -> View:
-    if isinstance(file, View):
-        return file
     if isinstance(file, bytes):
-        return View(io.BytesIO(file), f"the {key} image")
+        file = View("", content=file, cell=f"the {key} image")
+    if isinstance(file, View):
+        return replace(file, content=io.BytesIO(file.content)) if isinstance(file.content, bytes) else file
     if not Path(file).is_file():
         raise InputError(f"There is no image at {file}.")
-    return View(Path(file), str(file))
+    return View("", os.fspath(file), cell=os.fspath(file))
 
 
-def cases_from_sheet(manifest: Manifest, sheet: Path, images: Path | None, encoding: str) -> list[NewCase]:
+def cases_from_sheet(manifest: Manifest, sheet: Path, images: Path | None, encoding: str) -> list[Case]:
     if sheet.is_dir():
         modality, *others = manifest.layout.views
         if others or manifest.layout.views[modality] > 1:
             raise InputError(f"{sheet} is a folder, but this model takes several images a case. Give a sheet.")
-        cases = [case_from_entries(manifest, [entry]) for entry in folder_entries(sheet, modality)]
+        cases = [replace(case, labels={}) for case in read_folder(sheet, modality)]
     elif sheet.is_file():
         table = open_table(sheet, manifest.columns, encoding)
         cases = cases_from_table(manifest, table, images_folder(images, sheet.parent))
@@ -88,28 +80,41 @@ def cases_from_sheet(manifest: Manifest, sheet: Path, images: Path | None, encod
     return cases
 
 
-def cases_from_table(manifest: Manifest, table: Table, images: Path) -> list[NewCase]:
-    columns = present_columns(table.name, table.header, manifest.columns)
-    used = (name for modality in manifest.layout.views for name in columns.modalities.get(modality, ()))
-    if absent := [name for name in used if name not in table.header]:
+def cases_from_table(manifest: Manifest, table: Table, images: Path) -> list[Case]:
+    table = replace(table, rows=list(table.rows))
+    columns, taken = columns_to_predict(table, manifest.columns), manifest.layout.views
+    cases = list(read_rows(table, columns, images))
+    unused = [name for name, holds_images in unused_columns(table, columns).items() if holds_images]
+    unused += sorted({view.modality for case in cases for view in case.images} - {*taken, ""})
+    if unused:
+        say(f"{table.name} has images that this model does not take, and they are not used: {', '.join(unused)}.")
+    columns.modalities = {modality: names for modality, names in columns.modalities.items() if modality in taken}
+    header = set(map(header_key, table.header))
+    if absent := [name for name in image_columns(columns) if header_key(name) not in header]:
         say(f"{table.name} has no column {', '.join(absent)}: those views are taken as missing.")
-    entries = entries_of(table, columns, images)
-    joined = rows_by_case(entries).values() if columns.path else ([entry] for entry in entries)
-    return [case_from_entries(manifest, rows) for rows in joined]
+    if columns.path:
+        cases = [join_rows(rows) for rows in group_by_id(cases).values()]
+        for case in cases:
+            if not case.id:
+                case.fault = f"row {case.row}: the case id is blank"
+            elif unnamed := case.views.get(""):
+                case.fault = f"row {unnamed[0] and unnamed[0].row}: the modality is blank"
+    return [arrange_for(manifest, case) for case in cases]
 
 
-def case_from_entries(manifest: Manifest, rows: list[Entry]) -> NewCase:
-    def name(picture: Picture) -> str:
-        return f"row {picture.row}, column {picture.column}: {picture.cell!r}" if picture.row else picture.cell
-
-    case_id, pictures = rows[0].case_id, [picture for row in rows for picture in row.pictures]
-    if not case_id and manifest.columns.path:
-        return NewCase(case_id, error=f"row {rows[0].row}: the case id is blank")
-    for picture in pictures:
-        if picture.fault and picture.modality in manifest.layout.views:
-            return NewCase(case_id, error=f"{name(picture)} {picture.fault}")
-    views = {
-        modality: [View(Path(each.path), name(each), each.frame) if each else None for each in slots]
-        for modality, slots in arranged(pictures, manifest.layout.views).items()
-    }
-    return NewCase(case_id, views)
+def arrange_for(manifest: Manifest, case: Case) -> Case:
+    """A copy of any case, with its views in this model's slots. A file that is missing becomes its fault."""
+    views: dict[str, list[View | None]] = {}
+    faults = [case.fault] if case.fault else []
+    for modality, count in manifest.layout.views.items():
+        slots, is_sequence = case.views.get(modality, []), manifest.is_sequence(modality)
+        given, names = [view for view in slots if view], list(map(header_key, manifest.view_names(modality)))
+        named = {key: view for view in given if (key := header_key(view.column)) in names}
+        if named and (len(named) == len(given) or not is_sequence) and len({v.column for v in given}) == len(given):
+            # A column that the model never saw must not stand in for one that it did.
+            views[modality] = [named.get(name) for name in names]
+            given = list(named.values())
+        else:
+            views[modality] = list(slots) if len(slots) == count and not is_sequence else sampled(given, count)
+        faults += [f"{view.name} {view.fault}" for view in given if view.fault]
+    return replace(case, views=views, fault=faults[0] if faults else "")

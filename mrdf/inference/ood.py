@@ -1,4 +1,4 @@
-"""Noticing an image unlike a modality's training images, from its colour, layout and texture."""
+"""Noticing an out-of-distribution image, from its colour, layout and texture."""
 
 from functools import cache
 
@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 RINGS = 4
 # No feature counts as steadier than this, in shares of full brightness.
-LEAST_SPREAD = 0.01
+MIN_SPREAD = 0.01
 MARGIN = 1.5
 
 
@@ -20,7 +20,7 @@ def _rings(size: int) -> np.ndarray:
     return (members / members.sum(1, keepdims=True)).astype(np.float32)
 
 
-def describe(pixels: np.ndarray) -> np.ndarray:
+def describe_image(pixels: np.ndarray) -> np.ndarray:
     """Each ring's mean red, green and blue, its contrast and its edge strength."""
     colour = pixels.astype(np.float32) / 255
     grey, rings = colour @ np.full(3, 1 / 3, np.float32), _rings(len(pixels))
@@ -29,7 +29,7 @@ def describe(pixels: np.ndarray) -> np.ndarray:
     return np.concatenate([(rings @ colour.reshape(-1, 3)).ravel(), contrast, 4 * rings @ edges.ravel()])
 
 
-class Familiar(BaseModel):
+class OodDetector(BaseModel):
     """A Gaussian over the training images' descriptions, and the distance that nearly all of them are within."""
 
     mean: list[float]
@@ -37,16 +37,16 @@ class Familiar(BaseModel):
     limit: float
 
     @classmethod
-    def fit(cls, descriptions: np.ndarray) -> "Familiar":
+    def fit(cls, descriptions: np.ndarray) -> "OodDetector":
         mean = descriptions.mean(0)
-        covariance = np.cov(descriptions.T, bias=True) + LEAST_SPREAD**2 * np.eye(len(mean))
-        familiar = cls(mean=mean.tolist(), precision=np.linalg.inv(covariance).tolist(), limit=0)
-        usual = max(np.quantile(familiar.distance(descriptions), 0.98), np.sqrt(len(mean)))
-        return familiar.model_copy(update={"limit": float(MARGIN * usual)})
+        covariance = np.cov(descriptions.T, bias=True) + MIN_SPREAD**2 * np.eye(len(mean))
+        detector = cls(mean=mean.tolist(), precision=np.linalg.inv(covariance).tolist(), limit=0)
+        usual = max(np.quantile(detector.distance(descriptions), 0.98), np.sqrt(len(mean)))
+        return detector.model_copy(update={"limit": float(MARGIN * usual)})
 
     def distance(self, descriptions: np.ndarray) -> np.ndarray:
         offset = descriptions - self.mean
         return np.sqrt((offset @ self.precision * offset).sum(-1))
 
-    def knows(self, pixels: np.ndarray) -> bool:
-        return bool(self.distance(describe(pixels)) <= self.limit)
+    def is_outlier(self, pixels: np.ndarray) -> bool:
+        return bool(self.distance(describe_image(pixels)) > self.limit)

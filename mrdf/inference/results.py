@@ -1,20 +1,37 @@
-"""A case's result, and results as CSV or JSON."""
+"""A case's result, and results as a table, CSV or JSON."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from mrdf.core.errors import InputError
 from mrdf.core.files import replacing, write_csv
+from mrdf.data.predictions import Predictions
+from mrdf.data.schema import Schema
+
+LOW_CONFIDENCE = "low confidence"
+LAST_COLUMNS = ["report", "views_used", "needs_review", "review_reason", "error", "model"]
+
+
+@dataclass
+class TargetAnswer:
+    diagnoses: list[str] = field(default_factory=list)
+    probabilities: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass
 class Prediction:
+    """`diagnoses` and `probabilities` are the first target's."""
+
     case_id: str
     model: str
     diagnoses: list[str] = field(default_factory=list)
     probabilities: dict[str, float] = field(default_factory=dict)
+    other_targets: dict[str, TargetAnswer] = field(default_factory=dict)
     report: str = ""
     views_used: list[str] = field(default_factory=list)
     review_reasons: list[str] = field(default_factory=list)
@@ -24,25 +41,57 @@ class Prediction:
     def needs_review(self) -> bool:
         return bool(self.review_reasons or self.error)
 
-    def as_row(self, classes: list[str]) -> dict[str, Any]:
-        return {
-            "case_id": self.case_id,
-            "prediction": ";".join(self.diagnoses),
-            **{f"p_{name}": self.probabilities.get(name) for name in classes},
-            "report": self.report,
-            "views_used": ";".join(self.views_used),
-            "needs_review": self.needs_review,
-            "review_reason": "; ".join(self.review_reasons),
-            "error": self.error,
-            "model": self.model,
-        }
+    def answers(self, schema: Schema) -> list[TargetAnswer]:
+        others = [self.other_targets.get(target.name, TargetAnswer()) for target in schema.targets[1:]]
+        return [TargetAnswer(self.diagnoses, self.probabilities), *others]
+
+    def as_row(self, schema: Schema) -> dict[str, Any]:
+        row: dict[str, Any] = {"case_id": self.case_id}
+        for target, answer in zip(schema.targets, self.answers(schema), strict=True):
+            row["prediction" if target is schema.diagnosis else target.name] = ";".join(answer.diagnoses)
+            row |= {f"p_{schema.class_name(target, name)}": answer.probabilities.get(name) for name in target.classes}
+        last = [
+            self.report,
+            ";".join(self.views_used),
+            self.needs_review,
+            "; ".join(self.review_reasons),
+            self.error,
+            self.model,
+        ]
+        return row | dict(zip(LAST_COLUMNS, last, strict=True))
 
 
-def write_results(path: Path, predictions: Iterable[Prediction], classes: list[str]) -> None:
+def tabulate(results: Sequence[Prediction], schema: Schema) -> Predictions:
+    """A case that failed has an empty answer, which scores as wrong."""
+    probabilities, decisions = np.zeros((2, len(results), schema.num_classes))
+    for row, result in enumerate(results):
+        for (target, columns), answer in zip(schema.target_columns(), result.answers(schema), strict=True):
+            probabilities[row, columns] = [answer.probabilities.get(name, 0) for name in target.classes]
+            decisions[row, columns] = [name in answer.diagnoses for name in target.classes]
+    drafts = [result.report for result in results] if schema.reports else None
+    doubted = np.array(
+        [any(reason.startswith(LOW_CONFIDENCE) for reason in result.review_reasons) for result in results], bool
+    )
+    return Predictions.of(schema, [result.case_id for result in results], probabilities, decisions > 0, drafts, doubted)
+
+
+def require_replaceable(path: Path) -> None:
+    """Only earlier predictions, with no column added, are ever overwritten."""
+    if not path.exists():
+        return
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        first, second = file.readline().strip(), file.readline().strip()
+    as_csv = first.startswith("case_id,") and first.endswith(",".join(LAST_COLUMNS))
+    as_json = first == "[" and second.startswith('{"case_id": ') and '"review_reason": ' in second
+    if first and not as_csv and not as_json:
+        raise InputError(f"--out would overwrite {path}, which is not a file of predictions. Give another file.")
+
+
+def write_results(path: Path, predictions: Iterable[Prediction], schema: Schema) -> None:
     """One at a time, so that memory does not grow with the number of cases."""
-    rows = (prediction.as_row(classes) for prediction in predictions)
+    rows = (prediction.as_row(schema) for prediction in predictions)
     if path.suffix.lower() == ".csv":
-        write_csv(path, list(Prediction("", "").as_row(classes)), (list(row.values()) for row in rows))
+        write_csv(path, list(Prediction("", "").as_row(schema)), (list(row.values()) for row in rows))
         return
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         file.write("[")

@@ -25,17 +25,28 @@ def masked_max(values: Tensor, present: Tensor) -> Tensor:
     return torch.where(mask, values, MASKED).amax(1) * mask.to(values.dtype).amax(1)
 
 
-def places(mask: Tensor, device: torch.device) -> Tensor:
-    """The flat indices of a mask that is on the host. Found on a GPU, they would make the host wait for it."""
+def flat_indices(mask: Tensor, device: torch.device) -> Tensor:
+    """Of a mask that is on the host. Computed on a GPU, they would make the host wait for it."""
     return mask.flatten().nonzero()[:, 0].to(device, non_blocking=True)
 
 
+def select_present(views: Tensor, present: Tensor) -> Tensor:
+    """[B, V, ...] and [B, V] -> [N, ...]."""
+    views = views.flatten(0, 1)
+    return views if present.all() else views.index_select(0, flat_indices(present, views.device))
+
+
+def scatter_present(values: Tensor | None, present: Tensor, shape: tuple[int, ...], device: torch.device) -> Tensor:
+    """[N, *shape], or None if N is 0 -> [B, V, *shape], with zeros for the absent views."""
+    if values is not None and present.all():
+        return values.float().unflatten(0, present.shape)
+    result = torch.zeros(present.numel(), *shape, device=device)
+    if values is not None:
+        result = result.index_copy(0, flat_indices(present, device), values.float())
+    return result.unflatten(0, present.shape)
+
+
 def for_present(encode: Callable[[Tensor], Tensor], views: Tensor, present: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """[B, V, ...] -> [B, V, *shape]. Absent views never enter `encode`, and come out as zeros."""
-    if present.all():
-        return encode(views.flatten(0, 1)).float().unflatten(0, present.shape)
-    encoded = torch.zeros(present.numel(), *shape, device=views.device)
-    if present.any():
-        index = places(present, views.device)
-        encoded = encoded.index_copy(0, index, encode(views.flatten(0, 1).index_select(0, index)).float())
-    return encoded.unflatten(0, present.shape)
+    """[B, V, ...] -> [B, V, *shape]. Absent views never enter `encode`."""
+    encoded = encode(select_present(views, present)) if present.any() else None
+    return scatter_present(encoded, present, shape, views.device)

@@ -1,68 +1,140 @@
-"""A linear path from the frozen blocks straight to the logits, beside the fusion. Not in the paper.
+"""A linear path from the frozen blocks straight to the logits, beside the fusion.
 
 It is fitted in closed form, which on a few thousand cases beats gradient descent.
 """
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-STATISTICS = 3
+from mrdf.data.schema import Schema
 
-
-def statistics(tokens: Tensor, prefix: int) -> Tensor:
-    """[N, T, D] -> [N, 3, D]: the first token, and the patches' mean and spread, in which a small lesion shows."""
-    patches = tokens[:, prefix:].float()
-    mean = patches.mean(1)
-    spread = ((patches - mean[:, None]).square().mean(1) + 1e-8).sqrt()
-    return torch.stack([tokens[:, 0].float(), mean, spread], dim=1)
+# The solve takes memory by the square of the cases.
+MAX_RIDGE_CASES = 10_000
+# Beside a kernel whose diagonal averages 1.
+RIDGE_ALPHA = 1.0
+# The scores of neighbouring grades move together, and a stronger penalty hides the differences between them.
+LOGISTIC_C = 5.0
 
 
-class Probe(nn.Module):
-    """One modality's score for each class, from the statistics of several blocks."""
+class RidgeProbe(nn.Module):
+    """One modality's score for each class, from the encoder's statistics."""
 
-    centre: Tensor
+    mean: Tensor
     weight: Tensor
 
     def __init__(self, blocks: int, width: int, classes: int) -> None:
         super().__init__()
-        self.register_buffer("centre", torch.zeros(blocks * STATISTICS, width))
-        self.register_buffer("weight", torch.zeros(blocks * STATISTICS, width, classes))
+        self.register_buffer("mean", torch.zeros(blocks, 3, width))
+        self.register_buffer("weight", torch.zeros(blocks, 3, width, classes))
 
-    def forward(self, found: Tensor) -> Tensor:
-        """[N, blocks * 3, D] -> [N, classes]."""
-        return ((found - self.centre)[..., None] * self.weight).sum((1, 2))
+    def forward(self, statistics: Tensor) -> Tensor:
+        """[N, blocks, 3, D] -> [N, classes]."""
+        return ((statistics.float() - self.mean)[..., None] * self.weight).sum((1, 2, 3))
 
-    def by_patch(self, patches: list[Tensor], found: Tensor) -> Tensor:
-        """One [N, P, D] a block -> [N, P, classes]: what each patch adds, less the average. Heatmaps need it."""
-        parts = []
-        for own, values, weight in zip(patches, found.split(STATISTICS, 1), self.weight.split(STATISTICS), strict=True):
-            offset = own - values[:, 1:2]
-            parts.append(offset @ weight[1] + (offset.square() / values[:, 2:]) @ weight[2])
-        added = torch.stack(parts).float().sum(0)
-        return added - added.mean(1, keepdim=True)
+    def by_patch(self, patches: Tensor, statistics: Tensor) -> Tensor:
+        """[N, blocks, P, D] -> [N, P, classes], whose mean over patches is the score. Heatmaps need it."""
+        offset = patches - statistics[:, :, 1:2]
+        added = (offset @ self.weight[:, 1] + (offset.square() / statistics[:, :, 2:]) @ self.weight[:, 2]).sum(1)
+        return self(statistics)[:, None] + added - added.mean(1, keepdim=True)
+
+    def fit(
+        self, statistics: np.ndarray, schema: Schema, truth: np.ndarray, known: np.ndarray, groups: np.ndarray
+    ) -> np.ndarray:
+        """Returns each case's scores from a fit that left out its group."""
+        mean, scale = statistics.mean(0), statistics.std(0).clip(min=1e-3) * np.float32(np.sqrt(statistics[0].size))
+        features = ((statistics - mean) / scale).reshape(len(statistics), -1)
+        weight, scores = (
+            np.zeros((features.shape[1], schema.num_classes), np.float32),
+            np.zeros(truth.shape, np.float32),
+        )
+        for _, columns in schema.target_columns():
+            if len(rows := _sample_groups(np.flatnonzero(known[:, columns.start]), groups)):
+                weight[:, columns], left_out = _ridge(features[rows], truth[rows, columns], groups[rows])
+                scores[:, columns] = features @ weight[:, columns]
+                scores[rows, columns] = left_out
+        self.mean.copy_(torch.from_numpy(mean))
+        self.weight.copy_(torch.from_numpy(weight.reshape(*mean.shape, -1) / scale[..., None]))
+        return scores
 
 
-class Blend(nn.Module):
-    """Turns the probes' scores into logits, and mixes those with the classifier's."""
+class Probes(nn.Module):
+    """A ridge probe for each modality, and logistic regressions that turn their scores into logits."""
 
     weight: Tensor
     bias: Tensor
-    share: Tensor
 
-    def __init__(self, modalities: int, classes: int) -> None:
+    def __init__(self, schema: Schema, blocks: int, width: int) -> None:
         super().__init__()
-        # One map for each modality when it comes alone, and a last one for several together.
-        self.register_buffer("weight", torch.zeros(modalities + 1, classes, modalities * classes))
+        self.schema, modalities, classes = schema, len(schema.views), schema.num_classes
+        self.by_modality = [RidgeProbe(blocks, width, classes) for _ in range(modalities)]
+        self.ridges = nn.ModuleList(self.by_modality)
+        # One regression for each modality when it comes alone, and a last one for several together.
+        self.register_buffer("weight", torch.zeros(modalities + 1, classes, modalities, classes))
         self.register_buffer("bias", torch.zeros(modalities + 1, classes))
-        self.register_buffer("share", torch.zeros(()))
 
-    def forward(self, logits: Tensor, scores: Tensor, usable: Tensor) -> Tensor:
-        return logits + self.share * (self.logits(scores, usable) - logits)
+    def forward(self, scores: Tensor, present: Tensor) -> Tensor:
+        """[B, M, classes], zero where [B, M] is absent -> logits [B, classes]."""
+        alone = (present.sum(1, keepdim=True) == 1).float()
+        chosen = torch.cat([present.float() * alone, 1 - alone], dim=1)
+        logits = (scores[:, None, None] * self.weight).sum((3, 4)) + self.bias
+        return (logits * chosen[:, :, None]).sum(1)
 
-    def logits(self, scores: Tensor, usable: Tensor) -> Tensor:
-        """[B, M, classes], zero where [B, M] is not usable -> [B, classes]."""
-        alone = (usable.sum(1, keepdim=True) == 1).float()
-        chosen = torch.cat([usable.float() * alone, 1 - alone], dim=1)
-        each = F.linear(scores.flatten(1), self.weight.flatten(0, 1), self.bias.flatten())
-        return (each.unflatten(1, self.bias.shape) * chosen[:, :, None]).sum(1)
+    def fit(
+        self,
+        statistics: Sequence[np.ndarray],
+        present: np.ndarray,
+        truth: np.ndarray,
+        known: np.ndarray,
+        groups: np.ndarray,
+    ) -> None:
+        """`statistics` has, for each modality, a row for each case that `present` [cases, M] says has it."""
+        scores = np.zeros((*present.shape, self.schema.num_classes), np.float32)
+        for modality, (ridge, rows) in enumerate(zip(self.by_modality, present.T, strict=True)):
+            if rows.any():
+                scores[rows, modality] = ridge.fit(
+                    statistics[modality], self.schema, truth[rows], known[rows], groups[rows]
+                )
+        modalities = present.shape[1]
+        for number, seen in enumerate([*np.eye(modalities, dtype=bool), np.ones(modalities, bool)]):
+            for target, columns in self.schema.target_columns():
+                rows, classes = (present @ seen) & known[:, columns.start], len(target.classes)
+                inputs = (scores[rows, :, columns] * seen[:, None]).reshape(-1, modalities * classes)
+                weight, bias = _logistic(inputs, truth[rows, columns], target.multi_label)
+                self.weight[number, columns, :, columns] = torch.from_numpy(weight).view(classes, modalities, classes)
+                self.bias[number, columns] = torch.from_numpy(bias)
+
+
+def _sample_groups(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """At most about MAX_RIDGE_CASES of the rows, in whole groups drawn at random."""
+    lots = np.random.default_rng(0).permutation(groups.max() + 1)[groups[rows]]
+    return rows[lots <= np.sort(lots)[:MAX_RIDGE_CASES].max(initial=0)]
+
+
+def _ridge(features: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weights, and the scores with each group left out in turn, which one inverse gives exactly."""
+    targets = ((truth - truth.mean(0)) / truth.std(0).clip(min=1e-3)).astype(np.float32)
+    # The 1 stands for an intercept, so that a group that is left out takes its share of the mean with it.
+    inverse = np.linalg.inv(features @ features.T + 1 + RIDGE_ALPHA * np.eye(len(features), dtype=np.float32))
+    dual = inverse @ targets
+    for group in np.unique(groups):
+        rows = np.flatnonzero(groups == group)
+        targets[rows] -= np.linalg.solve(inverse[np.ix_(rows, rows)], dual[rows])
+    return features.T @ dual, targets
+
+
+def _logistic(scores: np.ndarray, truth: np.ndarray, multi_label: bool) -> tuple[np.ndarray, np.ndarray]:
+    from sklearn.linear_model import LogisticRegression
+
+    # A light made-up case of each kind, so that a class that these cases lack still gets its row.
+    classes = truth.shape[1]
+    extra = np.array([[False] * classes, [True] * classes]) if multi_label else np.eye(classes, dtype=bool)
+    weights = np.append(np.ones(len(truth)), np.full(len(extra), 0.1))
+    scores, truth = np.pad(scores, ((0, len(extra)), (0, 0))), np.vstack([truth, extra])
+    answers = truth.T if multi_label else [truth.argmax(1)]
+    models = [LogisticRegression(C=LOGISTIC_C, max_iter=1000).fit(scores, answer, weights) for answer in answers]
+    weight, bias = np.vstack([model.coef_ for model in models]), np.hstack([model.intercept_ for model in models])
+    # For two classes scikit-learn gives just the second's lead.
+    return (weight, bias) if len(bias) == classes else (np.vstack([-weight, weight]) / 2, np.hstack([-bias, bias]) / 2)

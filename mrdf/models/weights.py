@@ -14,10 +14,10 @@ from safetensors.torch import load_file
 from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor
 
-from mrdf.config.params import ModelParams
+from mrdf.config.recipe import ModelParams
 from mrdf.core import paths
 from mrdf.core.errors import InputError
-from mrdf.models.paper.vit import Backbone
+from mrdf.models.paper.vit import ViT
 
 WEIGHTS_FILE = "model.safetensors"
 REACH_SECONDS = 5
@@ -25,31 +25,43 @@ WRAPPERS = ("model", "state_dict", "teacher", "model_state_dict")
 PREFIXES = r"^((module|_orig_mod|backbone|model)\.)+"
 
 
-def fetched_path(network: str) -> Path:
-    return paths.WEIGHTS / f"{network}.safetensors"
+def _hub_repository(network: str) -> str:
+    config = timm.get_pretrained_cfg(network)
+    if config is None or not config.hf_hub_id:
+        raise InputError(f"params.yaml: timm lists no pretrained weights for {network!r}.")
+    return config.hf_hub_id
+
+
+def check_backbone(params: ModelParams, image_size: int) -> None:
+    """Raise what training would about the backbone and its weights. Nothing is downloaded."""
+    if isinstance(params.pretrained, str):
+        load_pretrained([ViT(params, image_size)], params)
+        return
+    with torch.device("meta"):
+        ViT(params, image_size)
+    if params.pretrained and not paths.fetched_weights(params.backbone).is_file():
+        _hub_repository(params.backbone)
 
 
 def weights_file(network: str) -> Path:
     """Of one of timm's networks."""
-    if fetched_path(network).is_file():
-        return fetched_path(network)
-    config = timm.get_pretrained_cfg(network)
-    if config is None or not config.hf_hub_id:
-        raise InputError(f"params.yaml: timm lists no pretrained weights for {network!r}.")
-    cached = huggingface_hub.try_to_load_from_cache(config.hf_hub_id, WEIGHTS_FILE)
+    if paths.fetched_weights(network).is_file():
+        return paths.fetched_weights(network)
+    repository = _hub_repository(network)
+    cached = huggingface_hub.try_to_load_from_cache(repository, WEIGHTS_FILE)
     if isinstance(cached, str):
         return Path(cached)
     try:
         # The download itself would keep trying a dead network for a minute.
-        url = huggingface_hub.hf_hub_url(config.hf_hub_id, WEIGHTS_FILE)
+        url = huggingface_hub.hf_hub_url(repository, WEIGHTS_FILE)
         huggingface_hub.get_hf_file_metadata(url, timeout=REACH_SECONDS)
-        return Path(huggingface_hub.hf_hub_download(config.hf_hub_id, WEIGHTS_FILE))
+        return Path(huggingface_hub.hf_hub_download(repository, WEIGHTS_FILE))
     # The errors are those of whichever HTTP client the hub's version uses.
     except Exception as error:
         raise InputError(
             f"Cannot fetch the pretrained weights ({type(error).__name__}). Without a network, run `mrdf fetch` "
-            f"elsewhere and copy weights/ here, or save {WEIGHTS_FILE} from huggingface.co/{config.hf_hub_id} "
-            f"as {fetched_path(network)}."
+            f"elsewhere and copy weights/ here, or save {WEIGHTS_FILE} from huggingface.co/{repository} "
+            f"as {paths.fetched_weights(network)}."
         ) from None
 
 
@@ -60,25 +72,27 @@ def _read(path: Path) -> dict[str, Tensor]:
     try:
         # MAE's checkpoints, and so RETFound's, keep their command line.
         with torch.serialization.safe_globals([Namespace]):
-            found = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+            checkpoint = (
+                load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+            )
     except (SafetensorError, UnpicklingError, RuntimeError, EOFError, KeyError) as error:
         raise InputError(
             f"{path} is damaged, or holds more than weights ({type(error).__name__}). Fetch it again, or save just its "
             "state dict."
         ) from None
-    if not isinstance(found, dict):
+    if not isinstance(checkpoint, dict):
         raise InputError(f"{path} does not hold a state dict.")
-    state: Any = next((found[key] for key in WRAPPERS if isinstance(found.get(key), dict)), found)
+    state: Any = next((checkpoint[key] for key in WRAPPERS if isinstance(checkpoint.get(key), dict)), checkpoint)
     return {re.sub(PREFIXES, "", str(key)): value for key, value in state.items() if isinstance(value, Tensor)}
 
 
-def load_pretrained(backbones: list[Backbone], params: ModelParams) -> None:
+def load_pretrained(backbones: list[ViT], params: ModelParams) -> None:
     """timm adapts the weights to the image size. Its own loader would let keys that match nothing pass."""
     local, vit = params.pretrained, backbones[0].vit
     path = Path(local).expanduser() if isinstance(local, str) else weights_file(params.backbone)
     weights = checkpoint_filter_fn(_read(path), vit)
     wanted = vit.state_dict()
-    unmatched = [key for key, own in wanted.items() if key not in weights or weights[key].shape != own.shape]
+    unmatched = [key for key, tensor in wanted.items() if key not in weights or weights[key].shape != tensor.shape]
     unmatched += [key for key in weights if key not in wanted and not _is_cut_off(key, params.depth)]
     if unmatched:
         raise InputError(

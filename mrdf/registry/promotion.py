@@ -1,93 +1,104 @@
-"""Scoring registered versions on the hold-out, through their bundles, and acting on the gate's verdict."""
+"""Running registered versions on the hold-out, through their bundles, and acting on the gate's verdict."""
 
 import time
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
-from pycocoevalcap.rouge.rouge import Rouge
 
-from mrdf.config.params import GateParams
+from mrdf.config.operation_params import GateParams
+from mrdf.config.params import Params
 from mrdf.core import paths
 from mrdf.core.errors import InputError
 from mrdf.core.terminal import progress
-from mrdf.data.dataset import Dataset
-from mrdf.data.names import class_key
-from mrdf.data.sheets.join import rows_by_case
-from mrdf.data.sheets.reader import Sheet
+from mrdf.data.checked import CheckedCases
+from mrdf.data.images.image_store import ImageStore
+from mrdf.data.predictions import Predictions
 from mrdf.data.splits import Splits
-from mrdf.data.text.segment import scoring_words
-from mrdf.evaluation.metrics import Scored
-from mrdf.inference.inputs import case_from_entries
-from mrdf.inference.predictor import Predictor
-from mrdf.registry.cohort import Cohort, cohort_path
-from mrdf.registry.gate import Answers, Duel, Verdict, contest, duel
-from mrdf.registry.versions import BUNDLE_TAG, GATE_TAG, Registry
+from mrdf.inference.inputs import arrange_for
+from mrdf.inference.predictor import BundlePredictor
+from mrdf.inference.results import Prediction, tabulate
+from mrdf.registry.cohort import Cohort
+from mrdf.registry.gate import Comparison, Verdict, compare, compare_with_champions
+from mrdf.registry.history import GATE_TAG
+from mrdf.registry.versions import Registry
 
 
-@dataclass
-class Entrant:
-    answers: Answers
-    unseen: np.ndarray
-    """Which hold-out cases it has not trained on."""
+class Holdout:
+    """The held-out cases as they were last checked, and each version's predictions for them."""
 
+    def __init__(self, registry: Registry, params: Params) -> None:
+        if not (paths.CHECKED.exists() and paths.SPLITS.exists()):
+            raise InputError(
+                "The gate needs the hold-out, and the data has not passed its checks. Run `dvc repro split`."
+            )
+        checked = CheckedCases.load(paths.CHECKED)
+        self.registry, self.diagnosis = registry, checked.layout.diagnosis.name
+        self.cases, self.store = (
+            Splits.load(paths.SPLITS).holdout(checked.cases),
+            ImageStore(paths.CACHE, params.images),
+        )
+        views = [view for case in self.cases for view in case.images]
+        if self.store.add(views) or not all(view.source.is_file() for view in views):
+            raise InputError("Some hold-out images can no longer be read. Run `dvc repro split`, which says which.")
+        self.predictions: dict[str, Predictions] = {}
+        self.unseen: dict[str, np.ndarray] = {}
 
-class Trial:
-    def __init__(self, registry: Registry) -> None:
-        if not all(path.exists() for path in (paths.SHEET, paths.DATASET, paths.SPLITS)):
-            raise InputError("The gate needs the hold-out. Run `dvc repro split` first.")
-        self.registry, self.dataset = registry, Dataset.load(paths.DATASET)
-        self.cases = Splits.load(paths.SPLITS).parts(self.dataset, None).scored
-        self.rows = rows_by_case(Sheet.load(paths.SHEET).entries)
-        self.entrant = cache(self._entrant)
+    def compare(self, new: str, old: str, guards: bool, params: GateParams) -> Comparison:
+        seconds = self._predict([version for version in (new, old) if guards or version not in self.predictions])
+        rows = np.flatnonzero(self.unseen[new] & self.unseen[old])
+        slowdown = (seconds[0] / seconds[1])[rows] if guards else None
+        result = compare(
+            self.predictions[new][rows],
+            self.predictions[old][rows],
+            [self.cases[row] for row in rows],
+            params,
+            slowdown,
+        )
+        return result.model_copy(update={"against": old})
 
-    def duel(self, new: str, old: str, guards: bool, params: GateParams) -> Duel:
-        first, second = self.entrant(new), self.entrant(old)
-        fair = np.flatnonzero(first.unseen & second.unseen)
-        answers = [own.answers.on(fair, own.answers.classes) for own in (first, second)]
-        return duel(answers[0], answers[1], old, np.array([self.cases[i].patient for i in fair]), params, guards)
+    def _predict(self, versions: Sequence[str]) -> np.ndarray:
+        """Returns the seconds [versions, cases]. They take each case in turn, so that other load slows them alike."""
+        predictors = [BundlePredictor(self.registry.bundle(version)) for version in versions]
+        self.unseen |= {
+            version: self._unseen(version, predictor) for version, predictor in zip(versions, predictors, strict=True)
+        }
+        results: list[list[Prediction]] = [[] for _ in versions]
+        seconds = np.zeros((len(versions), len(self.cases)))
+        for row, case in enumerate(progress(self.cases, f"Scoring version {' and '.join(versions)}")):
+            for number in np.roll(range(len(versions)), row):
+                started = time.perf_counter()
+                results[number].append(
+                    predictors[number].try_predict(arrange_for(predictors[number].manifest, case))[0]
+                )
+                seconds[number, row] = time.perf_counter() - started
+        for version, predictor, answers in zip(versions, predictors, results, strict=True):
+            predictions = self.predictions[version] = tabulate(answers, predictor.schema.model_copy(deep=True))
+            # The first target is the diagnosis, whatever its column was called then.
+            predictions.schema.diagnosis.name = self.diagnosis
+        return seconds
 
-    def _entrant(self, version: str) -> Entrant:
-        path = cohort_path(self.registry.versions()[version].tags[BUNDLE_TAG])
-        if not path.exists():
+    def _unseen(self, version: str, predictor: BundlePredictor) -> np.ndarray:
+        if not (path := paths.cohort_path(predictor.manifest.id)).exists():
             raise InputError(f"{path} is missing, so whom version {version} trained on is unknown. Restore it.")
-        cohort, predictor = Cohort.load(path), Predictor(self.registry.bundle(version))
-        patients, pixels = set(cohort.patients), set(cohort.pixel_hashes)
-        unseen = [case.patient not in patients and pixels.isdisjoint(case.pixel_hashes) for case in self.cases]
-        classes, shape = [class_key(name) for name in predictor.classes], (len(self.cases), len(predictor.classes))
-        scored = Scored(
-            np.zeros(shape, bool), np.zeros(shape, bool), np.zeros(shape), predictor.manifest.layout.multi_label
-        )
-        answers = Answers(
-            classes, scored, np.full(shape[0], np.nan), np.zeros(shape[0]), predictor.manifest.layout.reports
-        )
-        for i, case in enumerate(progress(self.cases, f"Scoring version {version}")):
-            rows = [replace(row, pictures=[each for each in row.pictures if each.path]) for row in self.rows[case.id]]
-            started = time.perf_counter()
-            # A case that a model cannot take counts against it, as an empty answer.
-            ((prediction, _),) = predictor.predict_cases([case_from_entries(predictor.manifest, rows)])
-            answers.seconds[i] = time.perf_counter() - started
-            truth = {class_key(self.dataset.layout.classes[k]) for k in case.labels}
-            scored.truth[i] = [name in truth for name in classes]
-            scored.predicted[i] = [name in prediction.diagnoses for name in predictor.classes]
-            scored.probabilities[i] = [prediction.probabilities.get(name, 0) for name in predictor.classes]
-            if reference := " ".join(scoring_words(case.report)):
-                answers.rouge[i] = Rouge().calc_score([" ".join(scoring_words(prediction.report))], [reference])
-        return Entrant(answers, np.array(unseen, bool))
+        cohort = Cohort.load(path)
+        same_patient = np.isin([case.patient for case in self.cases], cohort.patients)
+        return ~(same_patient | cohort.shares_images(self.cases, self.store, predictor.manifest.images))
 
 
-def run_gate(registry: Registry, version: str, params: GateParams) -> Verdict:
+def run_gate(registry: Registry, version: str, params: Params) -> Verdict:
     """Judge `version`, record the verdict on it, and make it the champion if it passes."""
     champion = registry.aliases().get("champion")
     if champion is None:
         beats = registry.versions()[version].tags["beats_trivial"] == "true"
-        duels = [] if beats else [Duel(against="", refusals=["in cross-validation it did not clearly beat guessing"])]
+        comparisons = [] if beats else [Comparison(refusals=["in cross-validation it did not clearly beat guessing"])]
     else:
         earlier = [number for number in registry.past_champions() if number not in (champion, version)]
-        duels = contest(partial(Trial(registry).duel, version, params=params), champion, earlier, params.metric)
-    verdict = Verdict(version=version, metric=params.metric, duels=duels)
-    registry.note(version, GATE_TAG, "passed" if verdict.passed else "refused")
-    registry.record(version, "gate", verdict.model_dump_json(), "\n".join(verdict.lines()))
+        compare_to = partial(Holdout(registry, params).compare, version, params=params.gate)
+        comparisons = compare_with_champions(compare_to, champion, earlier, params.gate.metric)
+    verdict = Verdict(version=version, metric=params.gate.metric, comparisons=comparisons)
+    registry.set_tag(version, GATE_TAG, verdict.outcome)
+    registry.log_decision(version, "gate", verdict.model_dump_json(), "\n".join(verdict.lines()))
     if verdict.passed:
-        registry.crown(version, "Passed the gate.")
+        registry.set_champion(version, "Passed the gate.")
     return verdict

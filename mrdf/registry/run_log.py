@@ -1,5 +1,6 @@
 """Runs, written from stage outputs. A run is keyed by its content, so writing it twice makes one."""
 
+import re
 import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,12 +11,13 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 
-from mrdf.config.params import Params, Recipe
+from mrdf.config.params import Params
+from mrdf.config.recipe import Recipe
 from mrdf.core import paths
 from mrdf.core.files import digest_of, file_digest
+from mrdf.evaluation.run_record import Epoch
 from mrdf.evaluation.summary import VariantSummary
 from mrdf.registry.store import open_store
-from mrdf.training.records import Epoch
 
 KEY = "mrdf.key"
 
@@ -53,7 +55,10 @@ class RunLog:
         self, run_id: str, recipe: Recipe, metrics: Mapping[str, float | None], history: Sequence[Epoch] = ()
     ) -> None:
         now = int(time.time() * 1000)
-        points = [Metric(name, value, now, 0) for name, value in metrics.items() if value is not None]
+        # A target's name is the user's text, and MLflow takes few symbols.
+        points = [
+            Metric(re.sub(r"[^\w/]", "_", name), value, now, 0) for name, value in metrics.items() if value is not None
+        ]
         for epoch in history:
             curves = epoch.model_dump(exclude={"epoch"}, exclude_none=True)
             points += [Metric(f"epoch_{name}", value, now, epoch.epoch) for name, value in curves.items()]
@@ -88,5 +93,5 @@ def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
 
 
 def _commit_tags() -> dict[str, str]:
-    found = subprocess.run(["git", "rev-parse", "--verify", "HEAD"], capture_output=True, text=True)
-    return {"mlflow.source.git.commit": found.stdout.strip()} if found.returncode == 0 else {}
+    git = subprocess.run(["git", "rev-parse", "--verify", "HEAD"], capture_output=True, text=True)
+    return {"mlflow.source.git.commit": git.stdout.strip()} if git.returncode == 0 else {}

@@ -70,18 +70,18 @@ class Registry:
         with self._changing():
             self.client.set_registered_model_alias(self.name, alias, number)
 
-    def note(self, number: str, tag: str, text: str) -> None:
+    def set_tag(self, number: str, tag: str, text: str) -> None:
         with self._changing():
             self.client.set_model_version_tag(self.name, number, tag, text)
 
-    def record(self, number: str, kind: str, details: str, summary: str) -> None:
+    def log_decision(self, number: str, kind: str, details: str, summary: str) -> None:
         """Keep a decision: its summary as a tag of the version, and its details with the version's run."""
         name = f"{kind}.{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
-        self.note(number, f"mrdf.{name}", summary[:MAX_TAG_LENGTH])
+        self.set_tag(number, f"mrdf.{name}", summary[:MAX_TAG_LENGTH])
         if run_id := self.versions()[number].run_id:
             self.client.log_text(run_id, details, f"decisions/{name}.json")
 
-    def crown(self, number: str, reason: str) -> None:
+    def set_champion(self, number: str, reason: str) -> None:
         """Make a version the champion, and the one it replaces `previous`."""
         with self._changing() as history:
             self.client.set_model_version_tag(self.name, number, WITHDRAWN_TAG, "false")
@@ -103,7 +103,7 @@ class Registry:
             # The mark comes first, so that a kill cannot lose it.
             self.client.set_model_version_tag(self.name, withdrawn, WITHDRAWN_TAG, "true")
             self.client.set_registered_model_alias(self.name, "champion", restored)
-            self.crown(restored, f"Restored by rollback from version {withdrawn}.")
+            self.set_champion(restored, f"Restored by rollback from version {withdrawn}.")
             if earlier:
                 self.client.set_registered_model_alias(self.name, "previous", earlier[-1])
             else:

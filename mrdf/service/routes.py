@@ -16,9 +16,11 @@ from starlette.requests import ClientDisconnect
 
 from mrdf.core.errors import InputError
 from mrdf.core.html import data_uri, render
+from mrdf.data.case import View
 from mrdf.data.views import natural
-from mrdf.inference.inputs import View, case_from_files
-from mrdf.inference.predictor import Predictor
+from mrdf.inference.inputs import case_from_files
+from mrdf.inference.results import TargetAnswer
+from mrdf.registry.registered_predictor import Predictor
 from mrdf.service import guard
 from mrdf.service.guard import Refusal
 
@@ -67,6 +69,7 @@ class Answer(BaseModel):
     case_id: str
     diagnoses: list[str]
     probabilities: dict[str, float]
+    other_targets: dict[str, TargetAnswer]
     report: str
     views_used: list[str]
     needs_review: bool
@@ -126,7 +129,8 @@ def create_app(get_predictor: Callable[[], Predictor], token: str | None = None)
             "model": request.state.predictor.version,
             "synthetic": manifest.synthetic,
             "task": manifest.layout.task,
-            "classes": manifest.layout.classes,
+            "classes": manifest.layout.diagnosis.classes,
+            "other_targets": {target.name: target.classes for target in manifest.layout.targets[1:]},
             "modalities": modalities,
         }
 
@@ -167,7 +171,7 @@ def _answer(predictor: Predictor, form: FormData) -> Answer:
     files: dict[str, list[View]] = {}
     for field, value in form.multi_items():
         if isinstance(value, UploadFile):
-            files.setdefault(field, []).append(View(value.file, value.filename or field))
+            files.setdefault(field, []).append(View(field, content=value.file, cell=value.filename or field))
         elif field not in UPLOAD_SCHEMA["properties"]:
             raise InputError(f"{field!r} must be an uploaded file. The service reads no paths.")
     if not files:
@@ -175,11 +179,11 @@ def _answer(predictor: Predictor, form: FormData) -> Answer:
     for field, views in files.items():
         if predictor.manifest.is_sequence(field.lower()):
             views.sort(key=lambda view: natural(view.name))
-    seen = predictor.see(case_from_files(predictor.manifest, files, str(form.get("case_id", ""))))
-    prediction = predictor.diagnose(seen)
+    encoded = predictor.encode(case_from_files(predictor.manifest, files, str(form.get("case_id", ""))))
+    prediction = predictor.diagnose(encoded)
     answer = Answer(**vars(prediction), needs_review=prediction.needs_review)
     if "explain" in form:
-        evidence = predictor.evidence(seen, str(form["explain"]))
+        evidence = predictor.evidence(encoded, str(form["explain"]))
         answer.explanation = ExplanationAnswer(
             class_name=evidence.class_name,
             views=[ViewAnswer(name=v.name, share=v.share, heatmap=data_uri(v.overlay())) for v in evidence.views],

@@ -8,7 +8,7 @@ import uvicorn
 
 from mrdf.core.errors import InputError
 from mrdf.core.terminal import say
-from mrdf.inference.predictor import Predictor, locate_bundle
+from mrdf.registry.registered_predictor import Predictor, locate_bundle
 from mrdf.service.guard import is_loopback
 from mrdf.service.routes import create_app
 

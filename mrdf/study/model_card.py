@@ -3,10 +3,10 @@
 import re
 
 from mrdf.data.checks.findings import NO_PATIENT_COLUMN, Summary
-from mrdf.evaluation.summary import Evaluation, Holdout
+from mrdf.evaluation.scoring import Estimates
+from mrdf.evaluation.summary import BundleFigures
 from mrdf.inference.bundle import Manifest
 from mrdf.study.tables import TITLES, with_interval
-from mrdf.training.records import Run
 
 LIMITS = [
     "This is research software, not a medical device. A clinician must check every result.",
@@ -16,58 +16,54 @@ LIMITS = [
 DRAFTS = "Reports are drafts. They can omit findings, state ones that are absent, or contradict the diagnosis."
 
 
-def _plain(text: str) -> str:
-    return re.sub(r"([\\`*_<>\[\]|#])", r"\\\1", text)
-
-
-def model_card(
-    manifest: Manifest,
-    data: Summary,
-    final: Run,
-    evaluation: Evaluation,
-    holdout: Holdout,
-    form: str,
-) -> str:
-    scored = {"Cross-validation, pooled": evaluation.variants[evaluation.best].pooled}
-    if holdout.figures:
-        scored["Hold-out, this model"] = holdout.figures
-    header = [
-        "Metric (95% interval)",
-        *(f"{name}, {figures.cases} cases" for name, figures in scored.items()),
+def model_card(manifest: Manifest, figures: BundleFigures, data: Summary, backbone: str) -> str:
+    limits = [
+        *["In cross-validation it did not clearly beat guessing."] * (not figures.beats_trivial),
+        *["It was trained on a synthetic phantom, and says nothing about real eyes."] * data.synthetic,
+        *LIMITS,
+        *[DRAFTS] * manifest.layout.reports,
+        *[NO_PATIENT_COLUMN] * (not data.has_patient_column),
     ]
+    columns = {f"This bundle, on {figures.holdout.cases} hold-out cases": figures.holdout} if figures.holdout else {}
+    columns[f"Its recipe, cross-validated on {figures.cross_validated.cases} cases"] = figures.cross_validated
+    tables = [
+        _table(_escape(target), {title: scores.targets[target] for title, scores in columns.items()})
+        for target in figures.cross_validated.targets
+    ]
+    if figures.cross_validated.reports.metrics:
+        tables.append(_table("Drafts", {title: scores.reports for title, scores in columns.items()}))
+    facts = [
+        *(_escape(line) for line in data.lines() if line != NO_PATIENT_COLUMN),
+        f"Trained on {figures.cases:,} cases.",
+    ]
+    return "\n\n".join(
+        [
+            f"# {manifest.name}",
+            f"MRDF on {_escape(backbone)}, {figures.parameters / 1e6:.2f}M parameters, variant "
+            f"{_escape(figures.variant)}, "
+            f"bundle {manifest.id[:12]}.\n{figures.precision}",
+            "## Data",
+            "\n".join(f"- {fact}" for fact in facts),
+            "## Figures",
+            "In brackets, 95% intervals.",
+            *tables,
+            "## Limits",
+            "\n".join(f"- {limit}" for limit in limits) + "\n",
+        ]
+    )
+
+
+def _table(title: str, columns: dict[str, Estimates]) -> str:
+    metrics = dict.fromkeys(name for column in columns.values() for name in column.metrics)
     rows = [
         [
             TITLES[name],
-            *(with_interval(name, f.metrics.get(name), f.intervals.get(name)) for f in scored.values()),
+            *(with_interval(name, column.metrics.get(name), column.intervals.get(name)) for column in columns.values()),
         ]
-        for name in next(iter(scored.values())).metrics
+        for name in metrics
     ]
-    limits = [*LIMITS, *[DRAFTS] * final.layout.reports]
-    if data.synthetic:
-        limits.insert(0, "It was trained on a synthetic phantom, and says nothing about real eyes.")
-    if not evaluation.beats_trivial:
-        limits.insert(0, "In cross-validation it did not clearly beat guessing.")
-    return "\n".join(
-        [
-            f"# {manifest.name}",
-            "",
-            f"MRDF on {_plain(final.recipe.model.backbone)}, {final.parameters / 1e6:.2f}M parameters, "
-            f"variant {_plain(final.variant)}, bundle {manifest.id[:12]}.",
-            form,
-            "",
-            "## Data",
-            "",
-            *(f"- {_plain(line)}" for line in data.lines() if line != NO_PATIENT_COLUMN),
-            f"- Fitted on {final.fit_cases:,} cases; {final.validation_cases:,} more chose the epoch, "
-            "the temperature and any thresholds.",
-            "",
-            "## Figures",
-            "",
-            *(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)),
-            "",
-            "## Limits",
-            "",
-            *(f"- {limit}" for limit in (*limits, *[NO_PATIENT_COLUMN] * (not data.has_patient_column))),
-            "",
-        ]
-    )
+    return "\n".join(f"| {' | '.join(row)} |" for row in ([title, *columns], ["---"] * (1 + len(columns)), *rows))
+
+
+def _escape(text: str) -> str:
+    return re.sub(r"([\\`*_<>\[\]|#])", r"\\\1", text)

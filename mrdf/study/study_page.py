@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from mrdf.core.html import data_uri, render
-from mrdf.data.array_store import ArrayStore
+from mrdf.data.case import Case
+from mrdf.data.images.image_store import ImageStore
+from mrdf.data.predictions import Predictions
 from mrdf.data.views import sampled
-from mrdf.evaluation.summary import Outcome
 from mrdf.study.sections import Study
 
 SHOWN_CASES = 8
@@ -17,35 +18,36 @@ def aggregate_page(study: Study) -> str:
     return render("study.html", study=study, synthetic=study.data.synthetic, errors=[], reports=[])
 
 
-def full_page(study: Study, outcome: Outcome, images: ArrayStore) -> str:
-    pairs = [(case.id, case.report, draft) for case, draft in zip(outcome.cases, outcome.drafts, strict=True)]
+def full_page(study: Study, predictions: Predictions, cases: list[Case], images: ImageStore) -> str:
+    """`cases` are those of `predictions`, in its order."""
+    pairs = [(case.id, case.report, draft) for case, draft in zip(cases, predictions.drafts.tolist(), strict=True)]
     reports = list(filter(None, sampled([pair for pair in pairs if all(pair)], SHOWN_CASES)))
-    errors = _worst_errors(outcome, list(study.best.pooled.classes), images)
+    errors = _worst_errors(predictions, cases, images)
     return render("study.html", study=study, synthetic=study.data.synthetic, errors=errors, reports=reports)
 
 
-def _worst_errors(outcome: Outcome, classes: list[str], images: ArrayStore) -> list[dict[str, Any]]:
-    scored, pixels = outcome.scored, images.array()
-    wrongness = (np.abs(scored.probabilities - scored.truth) * (scored.truth != scored.predicted)).max(1)
+def _worst_errors(predictions: Predictions, cases: list[Case], images: ImageStore) -> list[dict[str, Any]]:
+    (truth, known), names = predictions.schema.truth(cases), predictions.schema.class_names
+    wrongness = (np.abs(predictions.probabilities - truth) * (truth != predictions.decisions) * known).max(1)
 
-    def named(case: int, flags: np.ndarray) -> str:
+    def listed(row: int, flags: np.ndarray) -> str:
         return (
-            "; ".join(f"{classes[k]} (p = {scored.probabilities[case, k]:.2f})" for k in np.flatnonzero(flags))
+            "; ".join(f"{names[k]} (p = {predictions.probabilities[row, k]:.2f})" for k in np.flatnonzero(flags[row]))
             or "none"
         )
 
     return [
         {
-            "id": outcome.cases[case].id,
-            "truth": named(case, scored.truth[case]),
-            "predicted": named(case, scored.predicted[case]),
+            "id": cases[row].id,
+            "truth": listed(row, truth),
+            "predicted": listed(row, predictions.decisions),
             "views": [
-                (f"{modality} {slot}", data_uri(pixels[images.rows[key]]))
-                for modality, keys in outcome.cases[case].images.items()
-                for slot, key in enumerate(keys, start=1)
-                if key
+                (f"{modality} {slot}", data_uri(images.pixels(view)))
+                for modality, views in cases[row].views.items()
+                for slot, view in enumerate(views, start=1)
+                if view
             ],
         }
-        for case in np.argsort(-wrongness)[:SHOWN_CASES]
-        if wrongness[case]
+        for row in np.argsort(-wrongness)[:SHOWN_CASES]
+        if wrongness[row]
     ]

@@ -19,6 +19,8 @@ TITLES = {
     "average_precision": "Average precision",
     "kappa": "Kappa",
     "calibration_error": "Calibration error",
+    "flagged": "Low confidence (%)",
+    "errors_flagged": "Errors flagged (%)",
     "params_millions": "Params (M)",
     "test_seconds": "Time (s)",
     "ms_per_case": "ms a case",
@@ -38,7 +40,7 @@ REPORTS = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider",
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$", "−": "$-$"}
 
 
-def shown(metric: str, value: float | None) -> str:
+def format_metric(metric: str, value: float | None) -> str:
     if value is None:
         return "unavailable"
     scale, digits = (100, 1) if "%" in TITLES[metric] else (1, 2 if metric in COSTS else 3)
@@ -48,8 +50,10 @@ def shown(metric: str, value: float | None) -> str:
 
 def with_interval(metric: str, value: float | None, interval: Interval | None) -> str:
     if value is None or interval is None:
-        return shown(metric, value)
-    return f"{shown(metric, value)} ({shown(metric, interval[0])} to {shown(metric, interval[1])})"
+        return format_metric(metric, value)
+    return (
+        f"{format_metric(metric, value)} ({format_metric(metric, interval[0])} to {format_metric(metric, interval[1])})"
+    )
 
 
 @dataclass
@@ -75,7 +79,7 @@ def over_folds(variants: dict[str, VariantSummary], metrics: tuple[str, ...]) ->
     def cell(summary: VariantSummary, metric: str) -> str:
         spread = summary.over_folds[metric]
         varies = spread.std is not None and metric not in COSTS
-        return shown(metric, spread.mean) + (f" ± {shown(metric, spread.std)}" if varies else "")
+        return format_metric(metric, spread.mean) + (f" ± {format_metric(metric, spread.std)}" if varies else "")
 
     rows = [
         [name, *(cell(summary, metric) for metric in metrics)]

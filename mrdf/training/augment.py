@@ -1,4 +1,4 @@
-"""Augmentation of a whole batch on its device. The draws are made on the host, which so never waits for it."""
+"""Augmentation of a whole batch on its device. The draws are made on the host, so it never waits for a GPU."""
 
 import math
 from collections.abc import Collection
@@ -7,16 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mrdf.models.masking import places
+from mrdf.models.masking import flat_indices
 
 # So many stay in the cache, which makes them three times as quick.
 CPU_IMAGES_AT_ONCE = 8
 
 
-def augmented(views: Tensor, kinds: Collection[str]) -> Tensor:
+def augment(views: Tensor, kinds: Collection[str]) -> Tensor:
     """[B, V, H, W, 3], uint8 -> the same. Each view draws each kind with probability one half."""
-    if not kinds:
-        return views
     images = views.flatten(0, 1)
 
     def drawn(kind: str) -> Tensor:
@@ -36,17 +34,17 @@ def augmented(views: Tensor, kinds: Collection[str]) -> Tensor:
     # Resampling costs most, and flips alone do not need it.
     moved, result = turned | jitter, images.clone()
     for axes, wanted in (((1,), upturned & ~mirrored), ((2,), mirrored & ~upturned), ((1, 2), mirrored & upturned)):
-        index = places(wanted & ~moved, views.device)
+        index = flat_indices(wanted & ~moved, views.device)
         result.index_copy_(0, index, images.index_select(0, index).flip(axes))
-    index, chosen = places(moved, views.device), transforms[moved].to(views.device, non_blocking=True)
+    index, chosen = flat_indices(moved, views.device), transforms[moved].to(views.device, non_blocking=True)
     step = CPU_IMAGES_AT_ONCE if views.is_cpu else len(images)
     for start in range(0, len(index), step):
-        own = slice(start, start + step)
-        result.index_copy_(0, index[own], _resampled(images.index_select(0, index[own]), chosen[own]))
+        chunk = slice(start, start + step)
+        result.index_copy_(0, index[chunk], _resample(images.index_select(0, index[chunk]), chosen[chunk]))
     return result.unflatten(0, views.shape[:2])
 
 
-def _resampled(images: Tensor, transforms: Tensor) -> Tensor:
+def _resample(images: Tensor, transforms: Tensor) -> Tensor:
     side = images.shape[1]
     steps = torch.linspace(1 / side - 1, 1 - 1 / side, side, device=images.device)
     across, down, shift = transforms[..., None].unbind(2)
@@ -56,11 +54,11 @@ def _resampled(images: Tensor, transforms: Tensor) -> Tensor:
     return torch.stack(sampled.round_().to(torch.uint8).unbind(1), dim=3)
 
 
-def with_modalities_dropped(present: list[Tensor], share: float) -> list[Tensor]:
+def drop_modalities(present: list[Tensor], share: float) -> list[Tensor]:
     """That share of the cases lose one modality, unless it is their only one."""
     if not share or len(present) == 1:
         return present
     had = torch.stack([mask.any(1) for mask in present], dim=1)
     lost = F.one_hot((torch.rand(had.shape) * had).argmax(1), len(present)).bool()
     lost &= ((torch.rand(len(had)) < share) & (had.sum(1) > 1))[:, None]
-    return [mask & ~own[:, None] for mask, own in zip(present, lost.T, strict=True)]
+    return [mask & ~dropped[:, None] for mask, dropped in zip(present, lost.T, strict=True)]

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from mrdf.core.files import replacing
 from mrdf.core.terminal import say
-from mrdf.training.records import Epoch
+from mrdf.evaluation.run_record import Epoch
 
 # A large model on a small set can take as long to save as to train for an epoch.
 SLOW_SAVE_SECONDS, WAIT_IN_SAVES = 0.25, 20

@@ -12,19 +12,19 @@ import psutil
 import torch
 from torch import Tensor, nn
 
-from mrdf.config.params import TrainParams
+from mrdf.config.recipe import TrainParams
 from mrdf.core.errors import InputError
 from mrdf.core.processes import end_with
 from mrdf.training.hardware import choose_hardware
 
 
-class Team:
-    """By default, of one."""
+class ProcessGroup:
+    """By default, of one process."""
 
-    def __init__(self, params: TrainParams, rank: int = 0, meeting: Path | None = None) -> None:
-        self.rank, self.size = rank, params.processes if meeting else 1
+    def __init__(self, params: TrainParams, rank: int = 0, rendezvous: Path | None = None) -> None:
+        self.rank, self.size = rank, params.processes if rendezvous else 1
         self.hardware = choose_hardware(params, rank)
-        if not meeting:
+        if not rendezvous:
             return
         from accelerate import Accelerator, DistributedDataParallelKwargs
 
@@ -37,7 +37,7 @@ class Team:
         os.environ.update(LOCAL_RANK=str(device.index or rank), MASTER_ADDR="127.0.0.1")
         threads = max(1, torch.get_num_threads() // self.size)
         torch.distributed.init_process_group(
-            "gloo" if on_cpu else "nccl", meeting.as_uri(), rank=rank, world_size=self.size
+            "gloo" if on_cpu else "nccl", rendezvous.as_uri(), rank=rank, world_size=self.size
         )
         # A share may lack a modality, or reports.
         options = DistributedDataParallelKwargs(find_unused_parameters=True)
@@ -45,54 +45,54 @@ class Team:
         torch.set_num_threads(threads)
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
-    def synchronised(self, module: nn.Module) -> nn.Module:
-        """The module, with its gradients averaged over the team."""
+    def wrap(self, module: nn.Module) -> nn.Module:
+        """The module, with its gradients averaged over the group."""
         return self._accelerator.prepare_model(module) if self.size > 1 else module
 
-    def share(self, cases: np.ndarray) -> tuple[np.ndarray, float]:
+    def shard(self, cases: np.ndarray) -> tuple[np.ndarray, float]:
         """This process's cases, and the weight of their mean loss. All must take a step, if need be of weight 0."""
-        own = cases[self.rank :: self.size]
-        return own if len(own) else cases[:1], len(own) * self.size / len(cases)
+        shard = cases[self.rank :: self.size]
+        return shard if len(shard) else cases[:1], len(shard) * self.size / len(cases)
 
     def mean(self, value: Tensor) -> Tensor:
         return self._accelerator.reduce(value, "mean") if self.size > 1 else value
 
-    def leader_first(self) -> AbstractContextManager[None]:
+    def main_first(self) -> AbstractContextManager[None]:
         return self._accelerator.main_process_first() if self.size > 1 else nullcontext()
 
 
 @contextmanager
-def assembled(params: TrainParams, work: Callable[[Team], object]) -> Iterator[Team]:
-    """Start the other processes on `work`, and yield the leader's place."""
+def launch(params: TrainParams, work: Callable[[ProcessGroup], object]) -> Iterator[ProcessGroup]:
+    """Start the other processes on `work`, and yield the main process's group."""
     if params.processes == 1:
-        yield Team(params)
+        yield ProcessGroup(params)
         return
     choose_hardware(params, params.processes - 1)
     with TemporaryDirectory() as folder:
-        meeting, start = Path(folder, "meeting"), multiprocessing.get_context("spawn").Process
-        helpers = [start(target=_help, args=(params, rank, meeting, work)) for rank in range(1, params.processes)]
-        for helper in helpers:
-            helper.start()
+        rendezvous, start = Path(folder, "rendezvous"), multiprocessing.get_context("spawn").Process
+        workers = [start(target=_work, args=(params, rank, rendezvous, work)) for rank in range(1, params.processes)]
+        for worker in workers:
+            worker.start()
         threads = torch.get_num_threads()
         try:
-            yield Team(params, 0, meeting)
+            yield ProcessGroup(params, 0, rendezvous)
         finally:
-            for helper in helpers:
-                helper.kill()
-                helper.join()
+            for worker in workers:
+                worker.kill()
+                worker.join()
             # A table's next row trains in this process too.
             torch.set_num_threads(threads)
             if torch.distributed.is_initialized():
                 torch.distributed.destroy_process_group()
 
 
-def _help(params: TrainParams, rank: int, meeting: Path, work: Callable[[Team], object]) -> None:
+def _work(params: TrainParams, rank: int, rendezvous: Path, work: Callable[[ProcessGroup], object]) -> None:
     end_with(psutil.Process().parent())
-    team = Team(params, rank, meeting)
+    group = ProcessGroup(params, rank, rendezvous)
     try:
-        work(team)
+        work(group)
     except InputError as error:
         raise SystemExit(f"Process {rank + 1}: {error}") from None

@@ -1,39 +1,48 @@
-"""The frozen blocks' tokens, computed once an image for all epochs, folds and variants."""
+"""The frozen encoder's features, computed once for each image, for all epochs, folds and variants."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import torch
 
 from mrdf.core.files import digest_of
 from mrdf.core.terminal import progress, say
-from mrdf.data.array_store import ArrayStore, Made
-from mrdf.models.paper.vit import Backbone
+from mrdf.data.array_store import ArrayStore, Entry
+from mrdf.data.case import View
+from mrdf.data.images.image_store import ImageStore
+from mrdf.models.encoder import FrozenEncoder
 from mrdf.training.hardware import Hardware
 
-BATCH = 16
+BATCH_SIZE = 16
 
 
-def frozen_tokens(backbone: Backbone, images: ArrayStore, keys: Iterable[str], hardware: Hardware) -> ArrayStore:
-    """Frozen blocks are the same in every modality's backbone, so any one of them serves."""
-    pixels = images.array()
+def cached_features(
+    encoder: FrozenEncoder, images: ImageStore, views: Iterable[View], hardware: Hardware, only: Collection[str] = ()
+) -> ArrayStore:
+    """Under the images' keys. `only` names the features to keep, if not all."""
+    pixels = images.arrays()["pixels"]
 
     @torch.inference_mode()
-    def lower(batch: np.ndarray) -> np.ndarray:
+    def encode(batch: np.ndarray) -> dict[str, np.ndarray]:
         with hardware.autocast():
-            return backbone.lower(torch.from_numpy(batch).to(hardware.device)).half().cpu().numpy()
+            features = encoder(torch.from_numpy(batch).to(hardware.device))
+        return {name: features[name].half().cpu().numpy() for name in only or features}
 
-    def compute(missing: list[str]) -> Iterator[Made]:
+    def compute(missing: list[str]) -> Iterator[Entry]:
         say(f"Running the frozen backbone on {len(missing):,} new images")
-        for start in progress(range(0, len(missing), BATCH), "Backbone"):
-            chunk = missing[start : start + BATCH]
-            for key, tokens in zip(chunk, lower(pixels[[images.rows[key] for key in chunk]]), strict=True):
-                yield key, tokens, {}
+        for start in progress(range(0, len(missing), BATCH_SIZE), "Backbone"):
+            keys = missing[start : start + BATCH_SIZE]
+            features = encode(pixels[[images.rows[key] for key in keys]])
+            for row, key in enumerate(keys):
+                yield key, {name: values[row] for name, values in features.items()}, {}
 
-    # Named by what the blocks make of a fixed image, so that any change of weights, settings or code is seen.
-    probe = lower(np.random.default_rng(0).integers(0, 256, (1, *images.shape), np.uint8))
-    name = digest_of(images.folder.name, hashlib.sha256(probe.tobytes()).hexdigest())[:12]
-    store = ArrayStore(images.folder.with_name(f"tokens-{name}"), probe.shape[1:], np.float16)
-    store.fill(keys, compute)
+    # Named by what the encoder makes of a fixed image, so that a change of weights, settings, code or library is seen.
+    sample = encode(np.random.default_rng(0).integers(0, 256, (1, *pixels.shape[1:]), np.uint8))
+    digest = digest_of(
+        images.folder.name, {name: hashlib.sha256(values.tobytes()).hexdigest() for name, values in sample.items()}
+    )
+    shapes = {name: values.shape[1:] for name, values in sample.items()}
+    store = ArrayStore(images.folder.with_name(f"features-{digest[:12]}"), shapes, np.float16)
+    store.fill(map(images.key, views), compute)
     return store

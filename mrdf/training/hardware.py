@@ -11,7 +11,7 @@ from timm.models.vision_transformer import Block
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from mrdf.config.params import TrainParams
+from mrdf.config.recipe import TrainParams
 from mrdf.core.errors import InputError
 from mrdf.models.paper.cfft import MMCAM
 from mrdf.models.paper.mfswfm import WindowBlock

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
-from mrdf.config.params import TrainParams
+from mrdf.config.recipe import TrainParams
 
 WARM_UP = 0.1
 PLATEAU_PATIENCE = 10
@@ -19,7 +19,7 @@ def create_optimizer(model: nn.Module, params: TrainParams) -> torch.optim.Optim
     groups = defaultdict(list)
     for name, weight in model.named_parameters():
         if weight.requires_grad:
-            scale = params.decoder_rate_scale if name.startswith("decoder.") else 1.0
+            scale = params.decoder_rate_scale if ".decoder." in f".{name}" else 1.0
             scale = params.backbone_rate_scale if ".backbone." in name else scale
             groups[scale, params.weight_decay if name.endswith("weight") and weight.ndim > 1 else 0.0].append(weight)
     return torch.optim.AdamW(

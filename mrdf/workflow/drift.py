@@ -1,45 +1,54 @@
 """How the cases that came after a model differ from those it was trained on."""
 
+from itertools import compress
+
 import numpy as np
 
 from mrdf.core import paths
-from mrdf.data.dataset import Case, Dataset, label_matrix
-from mrdf.data.splits import Splits
+from mrdf.data.case import Case
+from mrdf.data.checked import CheckedCases
+from mrdf.data.dataset import Dataset
+from mrdf.data.images.image_store import ImageStore
+from mrdf.data.schema import Schema
+from mrdf.data.splits import HELD_OUT, Splits
 from mrdf.data.views import sampled
 from mrdf.inference.bundle import Manifest
-from mrdf.registry.cohort import Cohort, cohort_path
+from mrdf.registry.cohort import Cohort
 from mrdf.study.tables import Table
-from mrdf.workflow.stages.preprocess import load_images
+from mrdf.workflow.stages.image_cache import filled_store
 
 SAMPLED_IMAGES = 500
 
 
 def drift_table(champion: Manifest) -> Table | None:
     """None unless there are cases of both kinds."""
-    dataset, known = Dataset.load(paths.DATASET), set(Cohort.load(cohort_path(champion.id)).pixel_hashes)
-    parts, store = Splits.load(paths.SPLITS).parts(dataset, None), load_images(dataset)
-    old, new = (
-        [c for c in parts.fit + parts.validation if known.isdisjoint(c.pixel_hashes) == is_new]
-        for is_new in (False, True)
-    )
-    if not old or not new:
+    checked, sides = CheckedCases.load(paths.CHECKED), Splits.load(paths.SPLITS).sides
+    cases = [case for case in checked.cases if sides[case.id] not in (*HELD_OUT, "excluded")]
+    store = filled_store(checked, Dataset.load(paths.DATASET).images)
+    seen = Cohort.load(paths.cohort_path(champion.id)).shares_images(cases, store, champion.images)
+    if seen.all() or not seen.any():
         return None
-    pixels = store.array()
+    before, after = (
+        profile(list(compress(cases, chosen)), checked.layout, store, champion) for chosen in (seen, ~seen)
+    )
+    rows = [
+        [name, *(f"{shares[name]:.1%}" if name in shares else "" for shares in (before, after))]
+        for name in before | after
+    ]
+    return Table(["Drift", f"The champion's {seen.sum()} cases", f"{(~seen).sum()} new cases"], rows)
 
-    def profile(cases: list[Case]) -> dict[str, float]:
-        shares = label_matrix(cases, len(dataset.layout.classes)).mean(0)
-        found = {f"labelled {name}": share for name, share in zip(dataset.layout.classes, shares, strict=True)}
-        for modality in dataset.layout.views:
-            keys = [key for case in cases for key in case.images[modality]]
-            found[f"{modality}: views absent"] = keys.count(None) / len(keys)
-            if images := [pixels[store.rows[key]] for key in sampled(list(filter(None, keys)), SAMPLED_IMAGES) if key]:
-                found[f"{modality}: brightness"] = float(np.mean([image.mean() for image in images])) / 255
-                if familiar := champion.familiar.get(modality):
-                    found[f"{modality}: unlike its images"] = 1 - float(
-                        np.mean([familiar.knows(own) for own in images])
-                    )
-        return found
 
-    before, after = profile(old), profile(new)
-    rows = [[name, *(f"{own[name]:.1%}" if name in own else "" for own in (before, after))] for name in before | after]
-    return Table(["Drift", f"The champion's {len(old)} cases", f"{len(new)} new cases"], rows)
+def profile(cases: list[Case], schema: Schema, store: ImageStore, champion: Manifest) -> dict[str, float]:
+    truth, known = schema.truth(cases)
+    frequencies = truth.sum(0) / known.sum(0).clip(min=1)
+    shares = {f"labelled {name}": share for name, share in zip(schema.class_names, frequencies, strict=True)}
+    for modality in schema.views:
+        slots = [view for case in cases for view in case.views[modality]]
+        shares[f"{modality}: views absent"] = sum(view is None for view in slots) / len(slots)
+        if images := [store.pixels(view) for view in sampled(list(filter(None, slots)), SAMPLED_IMAGES) if view]:
+            shares[f"{modality}: brightness"] = float(np.mean([image.mean() for image in images])) / 255
+            if detector := champion.ood_detectors.get(modality):
+                shares[f"{modality}: unlike its images"] = float(
+                    np.mean([detector.is_outlier(image) for image in images])
+                )
+    return shares

@@ -21,8 +21,9 @@ from mrdf.core.errors import InputError
 from mrdf.core.processes import end_with
 from mrdf.data.checks.findings import Summary
 from mrdf.inference.bundle import MANIFEST, Manifest
+from mrdf.registry.history import CROWNED_TAG, GATE_TAG
 from mrdf.registry.promotion import run_gate
-from mrdf.registry.versions import CROWNED_TAG, GATE_TAG, Registry
+from mrdf.registry.versions import Registry
 from mrdf.workflow import dvc_driver as dvc
 from mrdf.workflow.cluster import run_on_ray
 from mrdf.workflow.drift import drift_table
@@ -107,7 +108,8 @@ class Pipeline:
         self._variables: dict[str, str] = {}
         if unattended:
             champion = _champion_manifest()
-            self._variables[UNATTENDED] = json.dumps(champion.layout.classes if champion else [])
+            targets = champion.layout.targets if champion else []
+            self._variables[UNATTENDED] = json.dumps({target.name: target.classes for target in targets})
 
     def check_data(self) -> list[str]:
         """Returns the lines of the data's summary."""
@@ -163,7 +165,13 @@ def judge_challenger() -> list[str]:
     registry = Registry.open(params)
     version = registry.resolve("challenger")
     # A version that was refused, or withdrawn by a person, must not come back by itself.
-    if {GATE_TAG, CROWNED_TAG} & registry.versions()[version].tags.keys():
+    tags = registry.versions()[version].tags
+    if CROWNED_TAG in tags or tags.get(GATE_TAG, "deferred") != "deferred":
         return [f"No challenger to judge. The champion is version {registry.aliases().get('champion', 'none')}."]
-    verdict = run_gate(registry, version, params.gate)
-    return [*verdict.lines(), f"Version {version} is {'the new champion' if verdict.passed else 'refused'}."]
+    verdict = run_gate(registry, version, params)
+    outcomes = {
+        "passed": "the new champion",
+        "refused": "refused",
+        "deferred": "refused for now, and will be judged again",
+    }
+    return [*verdict.lines(), f"Version {version} is {outcomes[verdict.outcome]}."]

@@ -1,40 +1,51 @@
 """Making a workspace, and editing its params.yaml without losing the comments."""
 
 import io
+import os
 import shutil
-import subprocess
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
-from mrdf.config.params import PARAMS_FILE, Params, checked_params, load_params, merged
+from mrdf.config.params import PARAMS_FILE, Params, load_params, validate_params
 from mrdf.config.presets import Preset, preset_changes
+from mrdf.config.section import merged
+from mrdf.core import paths
+from mrdf.core.access import close_folders
 from mrdf.core.errors import InputError
 from mrdf.core.files import write_text
 from mrdf.core.paths import TEMPLATE
-from mrdf.data.checks.findings import NO_PATIENT_COLUMN
-from mrdf.data.names import patient_key
-from mrdf.data.sheets.join import class_names, join_cases
 from mrdf.data.sheets.reader import Sheet, read_sheets
+from mrdf.workflow.git_setup import set_up_git
+from mrdf.workflow.model_check import check_models
+from mrdf.workflow.preflight import describe_sheet
 
+DATA_README = "data/README.md"
+OUTPUTS = (
+    paths.WORK,
+    paths.RESULTS,
+    paths.LOCAL,
+    paths.PHANTOM,
+    paths.REGISTRY,
+    paths.MLFLOW_DATABASE,
+    paths.MLFLOW_ARTIFACTS,
+    Path("dvc.lock"),
+)
 COPIED = ("dvc.yaml", ".dvcignore", ".dvc/config", ".dvc/.gitignore", "pipelines/retrain.py", "pipelines/study.py")
 
 
-def create_workspace(folder: Path, preset: Preset | None, data: dict[str, Any], settings: list[str]) -> list[str]:
+def create_workspace(folder: Path, preset: Preset | None, changes: dict[str, Any], settings: list[str]) -> list[str]:
     """Nothing is written unless the settings and the sheet can be read. Returns what was understood."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder for the workspace.")
-    for name in (PARAMS_FILE, *COPIED):
-        if (folder / name).exists():
-            raise InputError(f"{folder} already has a {name}. Edit its params.yaml, or give another folder.")
-    if not shutil.which("git"):
-        raise InputError("DVC needs git, which is not on the PATH. Install git.")
-    changes: dict[str, Any] = {"data": data}
-    for setting in settings:
-        changes = merged(changes, _parsed(setting))
-    given = checked_params({"data": changes["data"]}, "The settings").data
+    _require_free(folder)
+    keys = [setting.partition("=")[0].strip() for setting in settings]
+    for key, setting in zip(keys, settings, strict=True):
+        if keys.count(key) > 1:
+            raise InputError(f"--set {key} is given twice. Give it once.")
+        changes = merged(changes, _parse_setting(setting))
+    given = validate_params({"data": changes["data"]}, "The settings").data
     # Images alone are a folder per class.
     given.sheet, given.images = (given.sheet, given.images) if given.sheet else (given.images, None)
     sheet = read_sheets(given, given.sheet) if given.sheet else None
@@ -42,8 +53,7 @@ def create_workspace(folder: Path, preset: Preset | None, data: dict[str, Any], 
     if preset == "demo":
         values = load_params(TEMPLATE / PARAMS_FILE).model_dump(exclude={"data"})
     else:
-        has_reports = not sheet or any(entry.report for entry in sheet.entries)
-        cases = len({entry.case_id for entry in sheet.entries}) if sheet else Params().phantom.cases
+        cases, has_reports = (sheet.num_cases, sheet.has_reports) if sheet else (Params().phantom.cases, True)
         values = merged(Params().model_dump(), preset_changes(preset, cases, has_reports))
     if sheet:
         values["ablations"] = {}
@@ -51,9 +61,14 @@ def create_workspace(folder: Path, preset: Preset | None, data: dict[str, Any], 
             values["split"]["folds"] = [0]
         given.sheet, given.images = (path and _from_workspace(path, folder) for path in (given.sheet, given.images))
         changes["data"] = given.model_copy(update={"columns": sheet.columns}).model_dump()
-    params = checked_params(merged(values, changes), "The settings")
-    lines = _understood(sheet, params) if sheet else ["Data: a synthetic phantom, drawn by `dvc repro`."]
-    _write(folder, params)
+    params = validate_params(merged(values, changes), "The settings")
+    lines = describe_sheet(sheet, params) if sheet else ["Data: a synthetic phantom, drawn by `dvc repro`."]
+    check_models(params, weights_may_follow=True)
+    if isinstance(weights := params.model.pretrained, str) and Path(weights).expanduser().is_file():
+        params.model.pretrained = _from_workspace(weights, folder)
+    elif isinstance(weights, str):
+        lines.append(f"There is no {weights} yet. Put the weights in place before `dvc repro`.")
+    _write(folder, params, sheet)
     return [*lines, f"Preset: {preset}"]
 
 
@@ -61,7 +76,9 @@ def save_params(params: Params, layout: Path, target: Path) -> None:
     """Write `params` into the comments and order of the file `layout`."""
     yaml = YAML()
     yaml.width = 120
-    yaml.representer.add_representer(type(None), lambda own, _: own.represent_scalar("tag:yaml.org,2002:null", "null"))
+    yaml.representer.add_representer(
+        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
     document = yaml.load(layout.read_bytes())
     values = params.model_dump()
     for group in ("candidates", "ablations"):
@@ -90,7 +107,7 @@ def _on_one_line(value: Any) -> Any:
     return node
 
 
-def _parsed(setting: str) -> dict[str, Any]:
+def _parse_setting(setting: str) -> dict[str, Any]:
     key, equals, text = setting.partition("=")
     if not equals:
         raise InputError(f"--set takes KEY=VALUE, such as train.epochs=5, not {setting!r}.")
@@ -118,64 +135,35 @@ def _from_workspace(path: str, folder: Path) -> str:
     return str(full.relative_to(folder.resolve()) if full.is_relative_to(folder.resolve()) else full)
 
 
-def _understood(sheet: Sheet, params: Params) -> list[str]:
-    cases, columns = join_cases(sheet, params.data.max_views), sheet.columns
-    pictures = [picture for entry in sheet.entries for picture in entry.pictures]
-    patients = {patient_key(case.patient_id) for case in cases}
-    lines = [f"{len(cases):,} cases of {len(patients):,} patients, with {len(pictures):,} images"]
-    for modality, slots in cases[0].views.items():
-        source = ", ".join(columns.modalities.get(modality, ())) or f"a sequence of up to {len(slots)}"
-        lines.append(f"Modality {modality}: {source}")
-    roles = columns.model_dump(exclude={"modalities"}).items()
-    if named := [f"{role} = {own if isinstance(own, str) else ', '.join(own)}" for role, own in roles if own]:
-        lines.append("Columns: " + "; ".join(named))
-    if sheet.ignored:
-        lines.append("Ignored columns: " + ", ".join(sheet.ignored))
-    classes = list(class_names(cases).values())
-    listed = "; ".join(classes[:30]) + ("; ..." if len(classes) > 30 else "")
-    lines.append(f"{'Multi' if columns.labels else 'Single'}-label, {len(classes)} classes: {listed}")
-    lines.append(f"Reports: {sum(bool(case.report) for case in cases):,}")
-    if missing := sum(not picture.path for picture in pictures):
-        lines.append(f"{missing:,} images were not found. `mrdf check` lists them, and says how to go on.")
-    return lines if columns.patient else [*lines, f"{NO_PATIENT_COLUMN} Name one with --patient."]
+def _require_free(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder for the workspace.")
+    for name in (PARAMS_FILE, *COPIED):
+        if (folder / name).exists():
+            raise InputError(f"{folder} already has a {name}. Edit its params.yaml, or give another folder.")
+    for name in OUTPUTS:
+        if (path := folder / name).is_file() or (path.is_dir() and any(path.iterdir())):
+            raise InputError(
+                f"{folder} already has {name}, where the pipeline writes and deletes. Move it, or give a new folder."
+            )
+    if not shutil.which("git"):
+        raise InputError("DVC needs git, which is not on the PATH. Install git.")
 
 
-def _write(folder: Path, params: Params) -> None:
-    for name in (".dvc", "data", "pipelines"):
-        (folder / name).mkdir(parents=True, exist_ok=True)
-    for name in COPIED:
+def _write(folder: Path, params: Params, sheet: Sheet | None) -> None:
+    created = [name for name in (*COPIED, DATA_README) if not (folder / name).exists()]
+    for name in created:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(TEMPLATE / name, folder / name)
     save_params(params, TEMPLATE / PARAMS_FILE, folder / PARAMS_FILE)
-    ignored = (TEMPLATE / ".gitignore").read_text(encoding="utf-8")
-    # The user's data may lie in the workspace, outside data/. Naming it could put a patient's name in git.
-    kept = [
-        "params.yaml",
-        "dvc.yaml",
-        "dvc.lock",
-        ".gitignore",
-        ".dvcignore",
-        ".dvc/",
-        "pipelines/",
-        "methods/",
-        "results/",
-    ]
-    ignored = "# Only these are for git.\n/*\n" + "".join(f"!/{name}\n" for name in kept) + "\n" + ignored
-    with (folder / ".gitignore").open("a", encoding="utf-8") as file:
-        file.write("\n" * bool(file.tell()) + ignored)
-    if not (folder / ".git").exists():
-        # `dvc exp` and MLflow's record of the commit need a first commit.
-        author = [
-            "-c",
-            "user.name=mrdf init",
-            "-c",
-            "user.email=mrdf@localhost",
-            "-c",
-            "commit.gpgsign=false",
-        ]
-        files = [str(PARAMS_FILE), ".gitignore", *COPIED]
-        for command in (
-            ["init"],
-            ["add", "--force", *files],
-            [*author, "commit", "-m", "Create the workspace"],
-        ):
-            subprocess.run(["git", *command], cwd=folder, check=True, capture_output=True)
+    root, views = folder.resolve(), (view for row in (sheet.rows if sheet else ()) for view in row.images if view.path)
+    # By their folders, unless they lie loose in the workspace.
+    images = {
+        root / name if root == (parent := Path(place).resolve()) else parent
+        for place, name in {os.path.split(view.path) for view in views}
+    }
+    set_up_git(
+        folder, [str(PARAMS_FILE), *created], [*images, *([root / params.data.sheet] if params.data.sheet else ())]
+    )
+    with chdir(folder):
+        close_folders()

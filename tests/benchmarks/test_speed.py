@@ -8,7 +8,7 @@ from speed.gpu_checks import LIMITS, check_gpu, gradient_errors
 from speed.network import predict_gpu, train_gpu
 from speed.plumbing import batches, draft_reports
 from speed.setting import Setting
-from speed.timing import described, measure
+from speed.timing import describe, measure
 from tests.helpers import run, tiny_model
 
 
@@ -27,12 +27,12 @@ def test_both_routes_do_the_same_amount_of_work(setting):
 def test_the_ratio_is_that_of_the_medians(setting):
     result = measure(train_gpu(setting, steps=1), repeats=1)
     assert result["speedup"] == pytest.approx(result["plain_seconds"] / result["seconds"])
-    assert f"({result['speedup']:.1f}x)" in described("train", result)
+    assert f"({result['speedup']:.1f}x)" in describe("train", result)
 
 
 def test_the_gpus_routes_agree_when_run_on_a_cpu(setting):
     routes = predict_gpu(setting, cases=3).routes
-    assert routes["ours"]()[0] == pytest.approx(routes["plain"]().numpy(), abs=0.02)
+    assert routes["ours"]()[0][:, 0] == pytest.approx(routes["plain"]().numpy(), abs=0.02)
     assert all(error <= LIMITS[name] for name, error in gradient_errors(setting).items())
 
 

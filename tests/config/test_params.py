@@ -1,9 +1,9 @@
 import pytest
 from ruamel.yaml import YAML
 
-from mrdf.config.params import Params, checked_params, load_params
+from mrdf.config.params import Params, load_params, validate_params
 from mrdf.core.errors import InputError
-from mrdf.workflow.workspace import TEMPLATE
+from mrdf.core.paths import TEMPLATE
 
 
 def test_the_commented_file_shows_every_key():
@@ -30,7 +30,7 @@ def test_the_commented_file_shows_every_key():
 )
 def test_mistakes_are_named(values, message):
     with pytest.raises(InputError, match=message):
-        checked_params(values, "params.yaml")
+        validate_params(values, "params.yaml")
 
 
 def test_a_variant_changes_only_what_it_lists():

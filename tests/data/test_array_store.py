@@ -5,11 +5,14 @@ from mrdf.data.array_store import COMMIT_EVERY, ArrayStore
 
 
 def make(keys):
-    return ((key, np.full(3, int(key)), {}) for key in keys)
+    return ((key, {"a": np.full(2, int(key)), "b": np.full(1, int(key))}, {}) for key in keys)
 
 
 def contents(store):
-    return {key: store.array()[row].tolist() for key, row in store.rows.items()}
+    return {
+        key: [int(value) for array in store.arrays().values() for value in array[row]]
+        for key, row in store.rows.items()
+    }
 
 
 def test_an_interrupted_fill_keeps_what_it_finished(tmp_path):
@@ -20,17 +23,17 @@ def test_an_interrupted_fill_keeps_what_it_finished(tmp_path):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        ArrayStore(tmp_path, (3,), np.int32).fill(keys, interrupted)
+        ArrayStore(tmp_path, {"a": (2,), "b": (1,)}, np.int32).fill(keys, interrupted)
     with (tmp_path / "rows.bin").open("ab") as file:
         file.write(b"half a row")
-    store, asked = ArrayStore(tmp_path, (3,), np.int32), []
+    store, asked = ArrayStore(tmp_path, {"a": (2,), "b": (1,)}, np.int32), []
     store.fill(keys, lambda missing: asked.extend(missing) or make(missing))
     assert asked == keys[COMMIT_EVERY:]
     assert contents(store) == {key: [int(key)] * 3 for key in keys}
 
 
 def test_rows_lost_from_the_file_are_made_again(tmp_path):
-    store = ArrayStore(tmp_path, (3,), np.int32)
+    store = ArrayStore(tmp_path, {"a": (2,), "b": (1,)}, np.int32)
     store.fill("123", make)
     store.file.write_bytes(store.file.read_bytes()[:17])
     store.fill("123", make)

@@ -1,7 +1,7 @@
 import numpy as np
 from PIL import Image
 
-from mrdf.config.params import PhantomParams
+from mrdf.config.data_params import PhantomParams
 from mrdf.core.files import read_json
 from mrdf.data.phantom import Lesion, describe, write_phantom
 
@@ -19,8 +19,8 @@ def test_some_labels_need_both_modalities_and_some_several_views():
 
 def test_lesions_are_drawn_where_they_are_recorded_at_any_size(tmp_path):
     write_phantom(tmp_path, PhantomParams(cases=10, size=75))
-    leaks = [(name, own) for name, lesions in read_json(tmp_path / "lesions.json").items() for own in lesions]
-    leaks = [(name, own) for name, own in leaks if own["kind"] == "leakage"]
+    leaks = [(name, lesion) for name, lesions in read_json(tmp_path / "lesions.json").items() for lesion in lesions]
+    leaks = [(name, lesion) for name, lesion in leaks if lesion["kind"] == "leakage"]
     assert leaks
     for name, leak in leaks:
         pixels = np.asarray(Image.open(tmp_path / "images" / f"{name}-{leak['view']}.jpg"))

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 
-from mrdf.config.params import PhantomParams
+from mrdf.config.data_params import PhantomParams
 from mrdf.core.files import read_json
 from mrdf.data.names import patient_key
 from mrdf.data.phantom import write_phantom

@@ -40,7 +40,7 @@ MOMENTS = [
 
 def assert_recovered(folder, undisturbed):
     run(folder, "dvc", "repro", **ONE_THREAD)
-    for name in ("results/cross_validated.csv", "work/holdout.json", "work/final/model.safetensors"):
+    for name in ("results/cross_validated.csv", "work/bundle/figures.json", "work/final/model.safetensors"):
         assert (folder / name).read_bytes() == (undisturbed / name).read_bytes()
     versions = re.findall(r"^(\d+) +(\w+)", run(folder, "mrdf", "models").stdout, re.MULTILINE)
     assert versions == [("1", "champion"), ("2", "challenger")]
@@ -66,8 +66,9 @@ def test_twenty_kills_change_nothing(waiting, undisturbed):
             rng.choice([os.kill, os.killpg])(dvc.pid, number)
             assert dvc.wait() == -number
             wait_for(lambda: not processes_in(waiting), 10)
-    epochs = log.read_text().count("  validation loss")
-    assert epochs <= 3 * 4 + sum(bool(line) for name, line, _ in MOMENTS if name != "export")
+    # A kill in the instant between a training stage's end and DVC's note of it costs that stage.
+    epochs = log.read_text().count("  loss ")
+    assert epochs <= 3 * 4 + sum(bool(line) for name, line, _ in MOMENTS if name != "export") + 3 * 4
     assert_recovered(waiting, undisturbed)
 
 

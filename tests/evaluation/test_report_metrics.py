@@ -19,7 +19,7 @@ def no_java(monkeypatch):
 
 def test_by_hand_and_without_java(no_java):
     with ReportScorer() as scorer:
-        scores = scorer.score([*REFERENCES, ""], [*DRAFTS, "a case with no reference is left out"])
+        scores = scorer.score([*REFERENCES, ""], [*DRAFTS, "a case with no reference is left out"])[0]
     assert scores["meteor"] is None
     assert scores["bleu_1"] == pytest.approx(6 / 7, abs=1e-5)
     assert scores["bleu_2"] == pytest.approx(math.sqrt(6 / 7 * 4 / 5), abs=1e-5)
@@ -32,8 +32,8 @@ def test_by_hand_and_without_java(no_java):
 @pytest.mark.skipif(not shutil.which("java"), reason="METEOR needs Java")
 def test_meteor_survives_line_breaks_bars_and_empty_drafts():
     with ReportScorer() as scorer:
-        assert scorer.score(["disc ||| is\r\npale", "提示白内障"], ["disc is pale", "提示白内障"])["meteor"] == 1
-        assert scorer.score(REFERENCES, ["", ""])["meteor"] == 0
+        assert scorer.score(["disc ||| is\r\npale", "提示白内障"], ["disc is pale", "提示白内障"])[0]["meteor"] == 1
+        assert scorer.score(REFERENCES, ["", ""])[0]["meteor"] == 0
 
 
 def test_the_score_command(tmp_path):

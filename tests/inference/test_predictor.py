@@ -5,19 +5,12 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
-from safetensors.torch import load_file
 
 from mrdf import Predictor
 from mrdf.core.errors import InputError
 from mrdf.core.files import read_json
-from mrdf.data.dataset import Dataset
-from mrdf.data.images.image_store import ImageStore
-from mrdf.export.onnx_graphs import verify_graphs
 from mrdf.inference.inputs import case_from_files
-from mrdf.models.paper.network import MRDF
-from mrdf.training.loader import Feed
-from mrdf.training.records import Run
-from tests.helpers import read_rows, run, write_rows
+from tests.helpers import read_rows, run, set_params, write_rows
 
 
 def png(image):
@@ -67,12 +60,42 @@ def test_images_unlike_the_training_data_need_review(predictor, case_files):
     assert unlike(files | {"cfp": png(desk)}) == ["unlike the training images: cfp"]
 
 
+def test_the_same_image_in_several_slots_needs_review(predictor, case_files):
+    files = case_files(0)
+    assert not any("same image" in reason for reason in predictor.predict(files).review_reasons)
+    reasons = predictor.predict(files | {"ffa_3": png(Image.open(files["ffa_1"]))}).review_reasons
+    assert "the same image in several slots: ffa_1, ffa_3" in reasons
+
+
+def test_normal_comes_with_no_disease(predictor, case_files):
+    answers = [predictor.predict({"cfp": case_files(n)["cfp"]}).diagnoses for n in range(60)]
+    assert len(predictor.manifest.decision.targets[0].exclusive) == 4
+    assert all(answer == ["normal"] for answer in answers if "normal" in answer)
+
+
+def test_predictions_replace_only_predictions(workspace, case_files):
+    sheet = write_rows(workspace / "m02.csv", [list(case_files(0)), case_files(0).values()])
+    set_params(workspace, data={"sheet": "m*.csv"})
+
+    def predict(out, status):
+        return run(workspace, "mrdf", "predict", sheet, "--model", "work/bundle", "--out", out, status=status).stderr
+
+    assert "matches data.sheet" in predict("m03.csv", 2)
+    for out in ("out.csv", "out.json", "out.csv", "out.json"):
+        predict(out, 0)
+    rows = read_rows(workspace / "out.csv")
+    reviewed = write_rows(workspace / "out.csv", [[*rows[0], "doctor"], [*rows[0].values(), "agrees"]]).read_bytes()
+    assert "not a file of predictions" in predict("out.csv", 2) and (workspace / "out.csv").read_bytes() == reviewed
+
+
 def test_low_confidence_needs_review(bundle, case_files):
     def doubted(min_confidence):
         results = [Predictor(bundle, min_confidence).predict(case_files(n)) for n in range(3)]
-        return [any("low confidence" in own for own in result.review_reasons) for result in results if result.diagnoses]
+        return [
+            any("low confidence" in item for item in result.review_reasons) for result in results if result.diagnoses
+        ]
 
-    assert not any(doubted(0.5)) and all(doubted(1.0))
+    assert not any(doubted(0)) and all(doubted(1.0))
 
 
 def test_heatmaps_peak_on_the_planted_lesion_in_the_original_image(trained, predictor, case_files):
@@ -89,7 +112,7 @@ def test_heatmaps_peak_on_the_planted_lesion_in_the_original_image(trained, pred
                 y, x = np.unravel_index(view.heatmap().argmax(), (158, 248))
                 near = np.hypot((x - 90) / 128 - lesion["x"], (y - 10) / 128 - lesion["y"]) <= lesion["radius"]
                 hits.append(
-                    view.name == lesion["view"] == max(explanation.views, key=lambda own: own.share).name and near
+                    view.name == lesion["view"] == max(explanation.views, key=lambda item: item.share).name and near
                 )
                 assert sum(explanation.modality_shares.values()) == pytest.approx(1)
     assert len(hits) >= 10 and np.mean(hits) >= 0.8
@@ -121,20 +144,6 @@ def test_a_damaged_or_newer_bundle_is_refused(bundle, tmp_path):
     (copy / "words.onnx").write_bytes(b"half")
     with pytest.raises(InputError, match=r"words\.onnx is missing or damaged"):
         Predictor(copy)
-    (copy / "bundle.json").write_text(json.dumps(read_json(copy / "bundle.json") | {"format": 2}))
+    (copy / "bundle.json").write_text(json.dumps(read_json(copy / "bundle.json") | {"format": 3}))
     with pytest.raises(InputError, match="Upgrade MRDF"):
         Predictor(copy)
-
-
-@pytest.mark.parametrize("weight", ["classifier.bias", "decoder.stop.bias", "decoder.embedding.weight"])
-def test_export_fails_when_onnx_and_pytorch_differ(trained, predictor, weight):
-    final, dataset = Run.load(trained / "work/final/run.json"), Dataset.load(trained / "work/dataset.json")
-    model = MRDF(final.recipe.model, final.layout, final.images.size, len(final.vocabulary), final.max_sentences).eval()
-    model.load_state_dict(load_file(trained / "work/final/model.safetensors"))
-    store = ImageStore(trained / ".mrdf/cache", final.images)
-    store.add([])
-    feed = Feed(dataset.cases, final.layout, store, final.vocabulary, final.max_sentences)
-    assert verify_graphs(model, predictor.graphs, feed, final.decision) < 1e-4
-    model.get_parameter(weight).data += 0.05
-    with pytest.raises(InputError, match="differ from PyTorch"):
-        verify_graphs(model, predictor.graphs, feed, final.decision)

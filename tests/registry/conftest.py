@@ -16,10 +16,10 @@ def _rolled_back(tmp_path_factory):
     with chdir(folder):
         registry = open_registry()
         shutil.copy("mlflow.db", "empty.db")
-        registry.crown(add_version(registry, "good"), "First.")
+        registry.set_champion(add_version(registry, "good"), "First.")
         add_version(registry, "pruned")
         registry.set_alias("challenger", add_version(registry, "bad"))
-        registry.crown("3", "Forced.")
+        registry.set_champion("3", "Forced.")
         shutil.copy("mlflow.db", "older.db")
         add_version(registry, "pruned too")
         registry.roll_back()

@@ -51,8 +51,8 @@ def test_a_deleted_run_alias_or_folder_is_put_back(registry):
 
 
 def test_a_withdrawn_model_is_not_crowned_when_the_database_and_its_files_are_lost(registry):
-    registry.crown(add_version(registry, "earlier"), "Forced.")
-    registry.crown("1", "Forced.")
+    registry.set_champion(add_version(registry, "earlier"), "Forced.")
+    registry.set_champion("1", "Forced.")
     assert registry.roll_back() == ("2", "1")
     Path("mlflow.db").unlink()
     for folder in ("mlartifacts", ".mrdf"):

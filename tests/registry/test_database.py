@@ -39,7 +39,7 @@ def test_a_newer_schema_is_refused(rolled_back):
 
 def test_a_copy_under_an_awkward_name_keeps_all_its_files_to_itself(rolled_back, tmp_path):
     number = add_version(rolled_back, "new")
-    rolled_back.record(number, "gate", "details", "summary")
+    rolled_back.log_decision(number, "gate", "details", "summary")
     assert all(rolled_back.bundle(each).is_relative_to(Path.cwd()) for each in ("1", number))
     assert len(list(Path("mlartifacts").rglob("gate.*.json"))) == 1
     assert list(tmp_path.iterdir()) == [Path.cwd()]

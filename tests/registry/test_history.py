@@ -38,7 +38,7 @@ def test_a_process_that_is_running_restores_a_lost_or_older_database(rolled_back
 
 def test_a_decision_is_recorded_on_a_restored_version(rolled_back):
     put_in_place("empty.db")
-    rolled_back.record("3", "gate", "the details", "the summary")
+    rolled_back.log_decision("3", "gate", "the details", "the summary")
     version = rolled_back.client.get_model_version(rolled_back.name, "3")
     assert "the summary" in version.tags.values()
     assert [path.read_text() for path in Path("mlartifacts", version.run_id).rglob("gate.*.json")] == ["the details"]
@@ -135,7 +135,7 @@ def test_an_empty_server_gets_the_history_and_the_way_back_is_as_safe(rolled_bac
         remote.bundle("3")
     remote.restore_files("3", stand_in("bundle", "bad"))
     assert served(f"models:/{remote.name}/3") == ("bad", "3")
-    remote.crown(add_version(remote, "new"), "Better.")
+    remote.set_champion(add_version(remote, "new"), "Better.")
     assert served() == ("new", "5")
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     assert served() == ("new", "5")

@@ -18,7 +18,7 @@ def test_a_withdrawn_model_that_is_deleted_and_registered_again_is_still_withdra
 
 def test_a_second_rollback_goes_further_back(rolled_back):
     for bundle_id in ("better", "best"):
-        rolled_back.crown(add_version(rolled_back, bundle_id), "Passed.")
+        rolled_back.set_champion(add_version(rolled_back, bundle_id), "Passed.")
     assert [rolled_back.roll_back(), rolled_back.roll_back()] == [("5", "6"), ("1", "5")]
     assert rolled_back.past_champions() == ["1"] and "previous" not in rolled_back.aliases()
 
@@ -40,7 +40,7 @@ def test_refreshed_code_loads_and_a_kill_leaves_the_old_code_whole(rolled_back, 
         raise KeyboardInterrupt
 
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    monkeypatch.setattr("mrdf.inference.predictor.Predictor", lambda bundle: Path(bundle, "id").read_text())
+    monkeypatch.setattr("mrdf.Predictor", lambda bundle: Path(bundle, "id").read_text())
     folder = rolled_back.versions()["1"].folder
     shutil.rmtree(rolled_back.versions()["3"].folder)
     (folder / "pyfunc_model.py").write_text("import mrdf.moved_away")

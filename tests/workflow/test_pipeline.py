@@ -25,29 +25,32 @@ def runs(folder):
     return store.search_runs([store.get_experiment_by_name(NAME).experiment_id])
 
 
+def macro_f1(pairs):
+    classes = ["drusen", "ischemia", "leakage", "normal", "retinopathy"]
+    flags = np.array([[[name in cell.split(";") for name in classes] for cell in pair] for pair in pairs])
+    return f1_score(flags[:, 0], flags[:, 1], average="macro")
+
+
 def test_metrics_are_those_of_the_out_of_fold_predictions(trained):
     folds = {row["case_id"]: row["fold"] for row in read_rows(trained / "results/splits.csv")}
     truth = {row["case_id"]: row["labels"] for row in read_rows(trained / "data/phantom/cases.csv")}
     rows = read_rows(trained / "results/cross_validated.csv")
     assert sorted(row["case_id"] for row in rows) == [name for name, fold in folds.items() if fold != "holdout"]
-    classes = [name[2:] for name in rows[0] if name.startswith("p_")]
 
     def f1(fold):
-        pairs = [(truth[row["case_id"]], row["prediction"]) for row in rows if folds[row["case_id"]] == fold]
-        flags = np.array([[[name in cell.split(";") for name in classes] for cell in pair] for pair in pairs])
-        return f1_score(flags[:, 0], flags[:, 1], average="macro")
+        return macro_f1([(truth[row["case_id"]], row["prediction"]) for row in rows if folds[row["case_id"]] == fold])
 
     metrics, scores = read_json(trained / "results/metrics.json"), [f1("0"), f1("1")]
-    found = metrics["candidates"]["mrdf"]
-    assert (found["f1"]["mean"], found["f1"]["std"]) == pytest.approx(
+    figures = metrics["candidates"]["mrdf"]
+    assert (figures["f1"]["mean"], figures["f1"]["std"]) == pytest.approx(
         (np.mean(scores), np.std(scores, ddof=1)), abs=1e-5
     )
-    assert metrics["synthetic"] and found["bleu_4"]["mean"] > 0.3 and found["test_seconds"]["mean"] > 0
-    assert (found["meteor"]["mean"] is None) == (shutil.which("java") is None)
+    assert metrics["synthetic"] and figures["bleu_4"]["mean"] > 0.3 and figures["test_seconds"]["mean"] > 0
+    assert (figures["meteor"]["mean"] is None) == (shutil.which("java") is None)
 
 
 def test_mlflow_has_a_run_a_variant_with_its_folds_and_a_champion(trained):
-    by_name = {own.info.run_name: own for own in runs(trained)}
+    by_name = {record.info.run_name: record for record in runs(trained)}
     assert len(runs(trained)) == len(by_name) == 7
     for variant in ("mrdf", "cfp_only"):
         parent, fold = by_name[variant], by_name[f"{variant} fold 1"]
@@ -59,9 +62,11 @@ def test_mlflow_has_a_run_a_variant_with_its_folds_and_a_champion(trained):
     assert client(trained).get_registered_model(NAME).aliases == {"champion": 1, "challenger": 1}
 
 
-def test_a_second_run_trains_and_registers_nothing(trained):
-    assert stages_run(run(trained, "dvc", "repro")) == {"code", "ingest", "register"}
-    assert (len(runs(trained)), len(client(trained).search_model_versions())) == (7, 1)
+def test_a_second_run_trains_and_registers_nothing(workspace):
+    assert not any(name.startswith("train") for name in stages_run(run(workspace, "dvc", "repro")))
+    set_params(workspace, gate={"margin": 0.1})
+    assert stages_run(run(workspace, "dvc", "repro")) == {"code", "ingest", "register"}
+    assert (len(runs(workspace)), len(client(workspace).search_model_versions())) == (7, 1)
 
 
 def test_no_case_reaches_git_mlflow_or_the_bundle(workspace):
@@ -91,17 +96,40 @@ def test_the_registered_model_loads_with_mlflow_and_agrees_with_mrdf_predict(tra
     direct = read_json(tmp_path / "out.json")
     assert [row | {"model": ""} for row in through_mlflow] == [row | {"model": ""} for row in direct[:3]]
     assert direct[0]["model"] == f"{NAME}/1"
-    # The hold-out's figures were measured in PyTorch from the image store; these come from ONNX and the files.
-    held = read_json(trained / "work/final/run.json")["scored"]
-    served = [row for row in direct if row["case_id"] in held["case_ids"]]
-    probabilities = [[value for name, value in row.items() if name.startswith("p_")] for row in served]
-    assert np.array(probabilities) == pytest.approx(np.array(held["probabilities"]), abs=1e-4)
-    assert [row["report"] for row in served] == held["drafts"]
+    # A version's figures, in its card and in MLflow, are those of the bundle itself.
+    truth = {row["case_id"]: row["labels"] for row in read_rows(trained / "data/phantom/cases.csv")}
+    held = {row["case_id"] for row in read_rows(trained / "results/splits.csv") if row["fold"] == "holdout"}
+    served = macro_f1([(truth[row["case_id"]], row["prediction"]) for row in direct if row["case_id"] in held])
+    (final,) = (record for record in runs(trained) if record.info.run_name == "mrdf final")
+    assert final.data.metrics["holdout_f1"] == pytest.approx(served, abs=1e-5)
+    assert f"| F1 (%) | {100 * served:.1f} (" in (trained / "work/bundle/model_card.md").read_text()
 
 
-def test_dvc_shows_the_metrics_and_plots(trained):
-    assert "candidates.mrdf.f1.mean" in run(trained, "dvc", "metrics", "show").stdout
-    plots = json.loads(run(trained, "dvc", "plots", "show", "--json").stdout)
+def test_force_really_trains_and_gives_the_same_outputs(workspace):
+    record = workspace / "work/candidates/mrdf/0/run.json"
+    before = read_json(record)["test"]
+    assert "epoch 1/10" in run(workspace, "dvc", "repro", "--force", "--single-item", "train@mrdf-0").stderr
+    assert read_json(record)["test"] == before
+
+
+def test_no_other_user_can_reach_a_file_that_names_a_case(trained):
+    for path in (path for path in trained.rglob("*") if path.is_file() and b"synthetic-0" in path.read_bytes()):
+        steps = [path, *(folder for folder in path.parents if trained in folder.parents)]
+        assert any(not step.stat().st_mode & 0o077 for step in steps), path
+
+
+def test_a_group_can_be_let_in(workspace):
+    run(workspace, "dvc", "config", "cache.shared", "group")
+    run(workspace, "mrdf", "check")
+    assert [(workspace / name).stat().st_mode & 0o7777 for name in ("results", "results/checks.html")] == [
+        0o2770,
+        0o660,
+    ]
+
+
+def test_dvc_shows_the_metrics_and_plots(workspace):
+    assert "candidates.mrdf.f1.mean" in run(workspace, "dvc", "metrics", "show").stdout
+    plots = json.loads(run(workspace, "dvc", "plots", "show", "--json").stdout)
     assert len(plots["data"]) == 3 and not plots.get("errors")
 
 
@@ -114,12 +142,12 @@ def test_the_study_page_stands_alone_and_says_it_is_synthetic(trained):
     assert load_params(trained / "params.yaml").registered_name == NAME
 
 
-def test_one_setting_runs_a_table_and_identical_variants_train_once(workspace):
+def test_one_setting_runs_a_table_and_the_users_files_stay(workspace):
     commit_all(workspace)
-    twin = {"photographs": {"model": {"modalities": ["cfp"], "lrcl": False}}}
-    set_params(workspace, tables=["modalities"], ablations=twin)
+    set_params(workspace, tables=["modalities"])
+    (thesis := workspace / "results/tables/thesis.xlsx").write_text("Mine.")
     done = run(workspace, "dvc", "repro")
-    assert "The study has 2 runs to train: about" in done.stderr and done.stderr.count("epoch 1/10") == 2
+    assert "are 4 runs: about" in done.stderr and done.stderr.count("epoch 1/10") == 2
     assert not any(name.startswith(("train@", "final")) for name in stages_run(done))
     rows = read_rows(workspace / "results/tables/modalities.csv")
     assert [row["Model"] for row in rows] == ["cfp_only", "ffa_only", "mrdf"]
@@ -127,5 +155,5 @@ def test_one_setting_runs_a_table_and_identical_variants_train_once(workspace):
     full = read_json(workspace / "results/metrics.json")["candidates"]["mrdf"]["f1"]["pooled"]
     shown = float(rows[1]["Pooled F1 less mrdf's"].split()[0].replace("−", "-"))
     assert shown == pytest.approx(100 * (ablated["ffa_only"]["f1"]["pooled"] - full), abs=0.06)
-    assert ablated["cfp_only"] == ablated["photographs"]
+    assert thesis.read_text() == "Mine."
     assert "ablations.ffa_only.f1.mean" in run(workspace, "dvc", "metrics", "diff").stdout

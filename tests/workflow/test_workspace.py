@@ -4,7 +4,9 @@ import zipfile
 import pytest
 
 from mrdf.config.params import load_params
-from mrdf.workflow.workspace import COPIED, TEMPLATE
+from mrdf.core.errors import InputError
+from mrdf.core.paths import TEMPLATE
+from mrdf.workflow.workspace import COPIED, create_workspace
 from tests.helpers import read_rows, run, save_fundus, write_rows
 
 
@@ -77,7 +79,7 @@ def test_a_failed_init_leaves_nothing_and_a_second_one_overwrites_nothing(clinic
 def test_data_that_lies_in_the_workspace_stays_out_of_git(tmp_path):
     rows = [[save_fundus(tmp_path / "photos" / f"{n}.png", n).relative_to(tmp_path), n % 2] for n in range(4)]
     write_rows(tmp_path / "cases.csv", [["cfp", "label"], *rows])
-    run(tmp_path, "mrdf", "init", ".", "--sheet", "cases.csv", "--preset", "cpu")
+    assert "Too few patients" in run(tmp_path, "mrdf", "init", ".", "--sheet", "cases.csv", "--preset", "cpu").stderr
     assert load_params(tmp_path / "params.yaml").data.sheet == "cases.csv"
     assert run(tmp_path, "git", "status", "--porcelain").stdout == ""
     assert "cases.csv" not in run(tmp_path, "git", "ls-files").stdout
@@ -87,5 +89,69 @@ def test_the_wheel_carries_one_package_and_the_workspace_files(tmp_path):
     run(TEMPLATE, "python", "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path)
     names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
     assert {name.split("/")[0] for name in names if "dist-info" not in name} == {"mrdf"}
-    assert {f"mrdf/template/{name}" for name in (*COPIED, "params.yaml", ".gitignore")} <= set(names)
+    assert {
+        f"mrdf/template/{name}"
+        for name in (*COPIED, "params.yaml", ".gitignore", "data/README.md", "benchmarks/speed/timing.py")
+    } <= set(names)
     assert "mrdf/service/templates/review.js" in names
+
+
+@pytest.mark.parametrize(
+    "name", ["results/tables/thesis.xlsx", "work/final/notes.txt", "registry/patients.csv", "mlflow.db"]
+)
+def test_init_refuses_a_folder_whose_files_the_pipeline_would_touch(tmp_path, name):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text("Mine.")
+    with pytest.raises(InputError, match=f"already has {name.partition('/')[0]}"):
+        create_workspace(tmp_path, "demo", {"data": {}}, [])
+    assert not (tmp_path / "params.yaml").exists()
+
+
+def test_in_the_users_repository_their_files_stay_visible_and_the_cases_do_not(clinic):
+    run(clinic, "git", "init")
+    (clinic / ".gitignore").write_text("*.log")
+    columns = {"case": "编号", "modalities": {"cfp": ["彩照"]}, "label": "分级"}
+    data = {"sheet": str(clinic / "my cases.csv"), "images": str(clinic / "图 片"), "columns": columns}
+    create_workspace(clinic, "cpu", {"data": data}, [])
+    for name in ("analysis.py", "data/load.py", "work/dataset.json", "results/splits.csv", "run.log"):
+        (clinic / name).touch()
+    seen = run(
+        clinic, "git", "-c", "core.quotepath=off", "ls-files", "--others", "--exclude-standard"
+    ).stdout.splitlines()
+    assert set(seen) == {"analysis.py", "data/load.py", "data/README.md", ".gitignore", "params.yaml", *COPIED}
+    assert "cases" not in (clinic / ".gitignore").read_text().replace("single cases", "")
+
+
+RETFOUND = [
+    "model.backbone=vit_large_patch16_224.mae",
+    "model.depth=24",
+    "model.frozen_blocks=24",
+    "model.pretrained=absent.pth",
+]
+
+
+@pytest.mark.parametrize(
+    ("preset", "settings", "message"),
+    [
+        ("cpu", ["images.size=224"], "multiple of 42.*210 or 252"),
+        ("gpu", RETFOUND, "multiple of 32.*384 or 416"),
+        ("cpu", ["model.heads=6"], "does not divide the width, 128"),
+        ("cpu", ["model.backbone=resnet18"], "resnet18"),
+        ("demo", ["train.device=cuda:7"], "PyTorch sees"),
+        ("demo", ["tables=[tabel5]"], "Did you mean 'table5'"),
+        ("demo", ["train.epochs=1", "train.epochs=2"], "train.epochs is given twice"),
+    ],
+)
+def test_settings_that_cannot_train_are_refused_by_init(tmp_path, preset, settings, message):
+    with pytest.raises(InputError, match=message):
+        create_workspace(tmp_path / "study", preset, {"data": {}}, settings)
+    assert not (tmp_path / "study").exists()
+
+
+def test_the_documented_retfound_settings_build(tmp_path):
+    said = create_workspace(tmp_path / "study", "gpu", {"data": {}}, [*RETFOUND, "images.size=448"])
+    assert any("no absent.pth yet" in line for line in said)
+
+
+def test_a_flag_given_twice_is_an_error(clinic):
+    assert "--case is given twice" in init(clinic, "--case", "患者", status=2).stderr

@@ -1,58 +1,16 @@
-"""What the checks found, and how it reads in a terminal."""
+"""What the checks found, in aggregate."""
 
-from collections import defaultdict
-from dataclasses import dataclass
-from typing import get_args
-
-from mrdf.config.params import OnProblem
 from mrdf.core.files import Record
+from mrdf.core.paths import LEFT_OUT
 
-SHOWN_PER_KIND = 10
 NO_PATIENT_COLUMN = (
     "There is no patient column, so leakage between a patient's eyes or visits cannot be ruled out, "
     "and the figures may be too good."
 )
-OUTCOMES = {
-    "stop": "Error",
-    "keep": "Warning",
-    "skip_case": "Case left out",
-    "skip_image": "Image left out",
-    "hold_back": "Held back",
-}
-
-
-@dataclass
-class Problem:
-    kind: str
-    sheet: str
-    row: int
-    column: str
-    message: str
-    mend: str
-    action: str
-
-    @property
-    def place(self) -> str:
-        """A folder per class has no rows: there, `sheet` is the image."""
-        return f"{self.sheet}, row {self.row}, column {self.column}" if self.row else self.sheet
-
-    @property
-    def outcome(self) -> str:
-        return OUTCOMES[self.action]
-
-    @property
-    def way_on(self) -> str:
-        if self.action != "stop" or self.kind not in OnProblem.model_fields:
-            return ""
-        others = " or ".join(get_args(OnProblem.model_fields[self.kind].annotation)[1:])
-        return (
-            f"To go on as it is, set data.on_problem.{self.kind} to {others} "
-            f"(`mrdf init ... --set data.on_problem.{self.kind}=skip_case`)."
-        )
 
 
 class Summary(Record):
-    """The data in aggregate: nothing here describes a single case."""
+    """Nothing here describes a single case."""
 
     synthetic: bool
     task: str
@@ -66,34 +24,20 @@ class Summary(Record):
     skipped_cases: int
     held_back_cases: int
     problem_counts: dict[str, int]
+    other_label_counts: dict[str, dict[str, int]] = {}
+    """`label_counts` of each further target."""
 
     def lines(self) -> list[str]:
         lines = [
             f"{'Synthetic phantom: ' if self.synthetic else ''}{self.cases:,} cases, {self.patients:,} patients, "
             f"{self.images:,} images, {self.reports:,} reports; {self.task}",
             "Views: " + ", ".join(f"{name} {count}" for name, count in self.views.items()),
-            "Classes: " + ", ".join(f"{name} {count:,}" for name, count in self.label_counts.items()),
         ]
+        others = [(f"Classes of {target}", counts) for target, counts in self.other_label_counts.items()]
+        for title, counts in [("Classes", self.label_counts), *others]:
+            lines.append(f"{title}: " + ", ".join(f"{name} {count:,}" for name, count in counts.items()))
         if self.skipped_cases:
             lines.append(f"{self.skipped_cases:,} cases were left out, as data.on_problem asks.")
         if self.held_back_cases:
-            lines.append(f"{self.held_back_cases:,} cases are not ready and were held back. See results/checks.html.")
+            lines.append(f"{self.held_back_cases:,} cases are not ready and were held back. See {LEFT_OUT}.")
         return lines if self.has_patient_column else [*lines, NO_PATIENT_COLUMN]
-
-
-def by_mend(problems: list[Problem]) -> list[list[Problem]]:
-    """Problems of one kind together, errors last, where a terminal shows them."""
-    groups = defaultdict(list)
-    for problem in sorted(problems, key=lambda p: (p.action == "stop", p.kind, p.sheet, p.row)):
-        groups[problem.kind, problem.mend, problem.action].append(problem)
-    return list(groups.values())
-
-
-def problem_lines(problems: list[Problem]) -> list[str]:
-    lines = []
-    for group in by_mend(problems):
-        lines += [f"{problem.outcome}: {problem.place}: {problem.message}" for problem in group[:SHOWN_PER_KIND]]
-        if len(group) > SHOWN_PER_KIND:
-            lines.append(f"  ...and {len(group) - SHOWN_PER_KIND:,} more like these.")
-        lines += [f"  {advice}" for advice in (group[0].mend, group[0].way_on) if advice]
-    return lines

@@ -1,233 +1,254 @@
-"""Running every check in one pass, and leaving out only what data.on_problem asks for."""
+"""Running every check in one pass."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from statistics import median_low
 
-import pandas as pd
-
-from mrdf.config.params import Columns, Params
-from mrdf.data.checks import rules
-from mrdf.data.checks.findings import Problem, Summary
-from mrdf.data.dataset import clean_report
+from mrdf.config.params import Params
+from mrdf.data.case import Case, View
+from mrdf.data.checks import expectations, rules
+from mrdf.data.checks.findings import Summary
+from mrdf.data.checks.problems import ProblemLog
 from mrdf.data.images.image_store import ImageStore
-from mrdf.data.names import class_key, patient_key
-from mrdf.data.sheets.join import SheetCase, class_names, join_cases, rows_by_case
-from mrdf.data.sheets.reader import LIST_SEPARATOR, Entry, Picture, Sheet
+from mrdf.data.names import MANGLED_NUMBER, class_key, patient_key
+from mrdf.data.sheets.columns import image_columns
+from mrdf.data.sheets.join import join_cases
+from mrdf.data.sheets.layout import class_names, layout_of
+from mrdf.data.sheets.reader import Sheet
+from mrdf.data.sheets.rows import LIST_SEPARATOR
+from mrdf.data.text.identifiers import without_identifiers, without_likely_names
 from mrdf.data.text.segment import sentences_of
 
 GREY_MODALITIES = {"ffa", "fa", "icga", "faf", "oct"}
-# What a sheet shows while it is still being filled in, or its images copied.
-NOT_READY = {"no_label", "no_image", "missing_image", "unreadable_image", "unknown_class", "lone_class"}
+SIDES = ["train", "val", "test"]
+# A report is oversized at this many times the median length, but never below or above these numbers of characters.
+REPORT_RATIO, REPORT_LIMITS = 10, (2_000, 20_000)
 
 
-@dataclass
-class Checked:
-    cases: list[SheetCase]
-    problems: list[Problem]
-    summary: Summary
+class Inspection:
+    """Checks a sheet, whose reports it cleans in place. `cases`, `layout` and `summary` describe what is kept.
 
-    @property
-    def errors(self) -> int:
-        return sum(problem.action == "stop" for problem in self.problems)
+    `expected_classes` marks an unattended run. It has the champion's classes by target, if there is a champion.
+    """
 
-
-def check_sheet(sheet: Sheet, params: Params, store: ImageStore) -> Checked:
-    return _Inspection(sheet, params, store).run()
-
-
-class _Inspection:
-    def __init__(self, sheet: Sheet, params: Params, store: ImageStore) -> None:
+    def __init__(
+        self, sheet: Sheet, params: Params, store: ImageStore, expected_classes: dict[str, list[str]] | None = None
+    ) -> None:
         self.sheet, self.columns, self.params, self.store = sheet, sheet.columns, params, store
-        self.rows = rows_by_case(sheet.entries)
-        self.cases = join_cases(sheet, params.data.max_views)
-        self.problems: list[Problem] = []
-        self.skipped: set[str] = set()
-        self.held_back: set[str] = set()
-        self.cases_of_skipped_images: list[SheetCase] = []
+        self.expected_classes = expected_classes
+        self.log = ProblemLog(params.data.on_problem, unattended=expected_classes is not None)
+        diagnosis, *others = self.columns.target_names
+        self._label_columns = {diagnosis: ", ".join(self.columns.labels) or diagnosis} | {name: name for name in others}
+        self._image_column = self.columns.path or image_columns(self.columns)[0]
 
-    def run(self) -> Checked:
+        self._clean_reports()
+        self.cases = join_cases(sheet, params.data.max_views)
+        self._patients = {case.id: case.patient for case in self.cases}
+        self._check_cells()
         self._check_rows()
         self._check_images()
+        self._drop()
         self._check_cases()
-        self._check_classes()
-        kept = self._kept()
-        names = class_names(kept)
-        counts = Counter(key for case in kept for key in set(map(class_key, case.labels or ())))
-        summary = Summary(
-            synthetic=self.params.synthetic,
-            task="multi-label" if self.columns.labels else "single-label",
-            cases=len(kept),
-            patients=len({patient_key(case.patient_id) for case in kept}),
-            images=sum(len(row.pictures) for case in kept for row in self.rows[case.id])
-            - sum(map(self._is_kept, self.cases_of_skipped_images)),
-            reports=sum(bool(case.report) for case in kept),
-            views={name: len(slots) for name, slots in self.cases[0].views.items()},
-            label_counts={name: counts[key] for key, name in names.items()},
-            has_patient_column=bool(self.columns.patient),
-            skipped_cases=len(self.skipped),
-            held_back_cases=len(self.held_back - self.skipped),
-            problem_counts=Counter(problem.kind for problem in self.problems),
-        )
-        return Checked(kept, self.problems, summary)
+        self._check_reports()
+        self._drop()
+        # Leaving out one class's cases can leave another class with one patient.
+        reported: set[object] = set()
+        self._check_classes(reported)
+        while self._drop():
+            self._check_classes(reported)
+        self.layout = layout_of(sheet, self.cases, params.evaluation.grades)
+        # Errors come last, where a terminal shows them.
+        self.findings = sorted(self.log.findings.values(), key=lambda finding: (finding.action == "stop", finding.rule))
+        self.errors = sum(finding.count for finding in self.findings if finding.action == "stop")
+        self.summary = self._summarize()
 
-    def _kept(self) -> list[SheetCase]:
-        return [case for case in self.cases if self._is_kept(case)]
+    def _drop(self) -> int:
+        before = len(self.cases)
+        self.cases = [case for case in self.cases if case.id not in self.log.dropped_cases]
+        return before - len(self.cases)
 
-    def _is_kept(self, case: SheetCase) -> bool:
-        return case.id not in self.skipped and case.id not in self.held_back
+    def _clean_reports(self) -> None:
+        for case_id, rows in self.sheet.rows_by_case.items():
+            if reports := {row.report for row in rows if row.report}:
+                ids = [case_id, *sorted({row.patient_id for row in rows})]
+                cleaned = {report: without_identifiers(report, self.params.reports.remove, ids) for report in reports}
+                for row in rows:
+                    row.report = cleaned.get(row.report, "")
+        written = [row for row in self.sheet.rows if row.report]
+        for row, report in zip(written, without_likely_names([row.report for row in written]), strict=True):
+            row.report = report
 
-    def _apply(self, records: list[dict[str, Any]], suite: list[rules.Rule]) -> list[tuple[int, str]]:
-        """Record the problems and the cases to skip. Returns each failing record's place and action."""
-        frame = pd.DataFrame(records)
-        frame = frame.assign(**{k: v for k, v in _column_names(self.columns).items() if k not in frame})
-        actions = []
-        for place, problem in rules.broken_rules(frame, suite):
-            problem.action = getattr(self.params.data.on_problem, problem.kind, problem.action)
-            if problem.action == "stop" and problem.kind in NOT_READY and self.sheet.expected_classes is not None:
-                problem.action = "hold_back"
-            if problem.action in ("skip_case", "hold_back"):
-                left_out = self.skipped if problem.action == "skip_case" else self.held_back
-                left_out.update(records[place].get("members") or [records[place]["case_id"] or ""])
-            self.problems.append(problem)
-            actions.append((place, problem.action))
-        return actions
+    def _check_cells(self) -> None:
+        columns, rows = self.columns, self.sheet.rows
+        for message, sheet in self.sheet.warnings.items():
+            self.log.add(rules.COLUMN_CHANGE, Case("", sheet=sheet), None, message)
+        ids = [row.id for row in rows]
+        for row in expectations.blank(rows, ids):
+            self.log.add(rules.BLANK_CASE_ID, row, columns.case)
+        for row in expectations.matching(rows, ids, MANGLED_NUMBER):
+            self.log.add(rules.ROUNDED_ID, row, columns.case, row.id)
+        for row in expectations.matching(rows, [row.patient_id for row in rows], MANGLED_NUMBER):
+            if row.patient_id != row.id:
+                self.log.add(rules.ROUNDED_ID, row, columns.patient, row.patient_id)
+        if not columns.path:
+            for row in expectations.repeated(rows, ids):
+                self.log.add(rules.REPEATED_CASE, row, columns.case or self._image_column)
+            return
+        rows = [row for row in rows if row.views]
+        views = [next(row.images) for row in rows]
+        for row in expectations.repeated_pairs(rows, [row.id for row in rows], [view.cell for view in views]):
+            self.log.add(rules.REPEATED_IMAGE, row, columns.path, next(row.images).cell)
+        for row in expectations.blank(rows, [view.modality for view in views]):
+            self.log.add(rules.BLANK_MODALITY, row, columns.modality)
 
     def _check_rows(self) -> None:
-        columns, records = self.columns, []
-        label_column = _column_names(columns)["label_column"]
-        for case_id, rows in self.rows.items():
-            conflict = next(self._conflicts(rows), (None, None)) if case_id and len(rows) > 1 else (None, None)
+        for case_id, rows in self.sheet.rows_by_case.items():
             for row in rows:
-                once = f"case id {case_id!r}" if case_id else None
-                if columns.path and once:
-                    once = f"image {row.pictures[0].cell!r} of {once}" if row.pictures else None
-                records.append(
-                    {
-                        "sheet": row.sheet,
-                        "row": row.row,
-                        "case_id": case_id or None,
-                        "patient_id": row.patient_id if columns.patient not in (None, "", columns.case) else "",
-                        "once": once,
-                        "once_column": columns.path or columns.case or _column_names(columns)["image_column"],
-                        "differs_column": conflict[0],
-                        "differs": conflict[1] if row is rows[-1] else None,
-                        "label_column": row.label_fault[0] if row.label_fault else label_column,
-                        "label_fault": repr(row.label_fault[1]) if row.label_fault else None,
-                        "no_modality": any(not picture.modality for picture in row.pictures),
-                    }
-                )
-        self._apply(records, rules.row_rules())
+                if row.label_fault:
+                    self.log.add(rules.UNREADABLE_LABEL, row, *row.label_fault)
+            if case_id and len(rows) > 1:
+                self._check_agreement(rows)
 
-    def _conflicts(self, rows: list[Entry]) -> Iterator[tuple[str, str]]:
-        names = _column_names(self.columns)
-        readings: dict[str, Callable[[Entry], str]] = {
-            "label_column": lambda row: (
-                ";".join(sorted(set(map(class_key, row.labels or ())))) or ("" if row.labels is None else "no finding")
-            ),
-            "patient_column": lambda row: patient_key(row.patient_id),
-            "split_column": lambda row: row.split,
-            "report_column": lambda row: row.report,
-        }
-        for role, read in readings.items():
-            values = {value: row.row for row in rows if (value := read(row))}
-            if len(values) > 1:
-                yield names[role], ", ".join(f"{value[:40]!r} (row {row})" for value, row in values.items())
+    def _check_agreement(self, rows: list[Case]) -> None:
+        columns = self.columns
+        readings: list[tuple[str | None, list[str]]] = [
+            (column, [_label_key(row.labels.get(target)) for row in rows])
+            for target, column in self._label_columns.items()
+        ]
+        readings += [
+            (columns.patient, [row.patient for row in rows]),
+            (columns.split, [row.split for row in rows]),
+            (columns.report, [row.report for row in rows]),
+        ]
+        for column, cells in readings:
+            if len(values := {cell: row.row for cell, row in zip(cells, rows, strict=True) if cell}) > 1:
+                # A report is never quoted: cleaning may have missed a name.
+                shown = (
+                    f"row {row}" if column == columns.report else f"{cell[:40]!r} (row {row})"
+                    for cell, row in values.items()
+                )
+                self.log.add(rules.ROWS_DISAGREE, rows[-1], column, ", ".join(shown))
+                return
 
     def _check_images(self) -> None:
         """Every listed file must exist; only the frames that the model will see are decoded."""
-        used = [(case, picture) for case in self.cases for picture in case.pictures if picture.path]
-        missing = [(c, p) for c in self.cases for row in self.rows[c.id] for p in row.pictures if not p.path]
-        faults = self.store.add(picture for _, picture in used)
-        known = self.store.known_facts()
-        pairs = [(case, p, known.get(self.store.key(p))) for case, p in used] + [(c, p, None) for c, p in missing]
-        colour: dict[str, list[bool]] = defaultdict(list)
-        owners: dict[str, dict[str, Picture]] = defaultdict(dict)
-        for case, picture, facts in pairs:
-            if facts and not facts.blank:
-                colour[picture.modality].append(facts.colour)
-                owners[facts.pixels].setdefault(patient_key(case.patient_id), picture)
-        grey = {name for name, flags in colour.items() if name in GREY_MODALITIES or sum(flags) < len(flags) / 5}
-        records = []
-        for case, picture, facts in pairs:
-            owner, first = next(iter(owners.get(facts.pixels, {}).items() if facts else ()), (None, picture))
-            is_twin = owner is not None and owner != patient_key(case.patient_id)
-            records.append(
-                {
-                    "case_id": case.id,
-                    **{name: getattr(picture, name) for name in ("sheet", "row", "column", "cell", "modality")},
-                    "missing": picture.fault or None,
-                    "unreadable": faults.get(self.store.key(picture)),
-                    "blank": bool(facts and facts.blank),
-                    "colour_in_grey": bool(facts and facts.colour and not facts.blank and picture.modality in grey),
-                    "twin": repr(first.cell) + (f" (row {first.row})" if first.row else "") if is_twin else None,
-                }
-            )
-        for place, action in self._apply(records, rules.image_rules()):
-            if action == "skip_image":
-                case, picture, _ = pairs[place]
-                slots = case.views.get(picture.modality, [])
-                slots[:] = [None if slot is picture else slot for slot in slots]
-                self.cases_of_skipped_images.append(case)
+        for row in self.sheet.rows:
+            for view in row.images:
+                if not view.path:
+                    self.log.add_at(rules.MISSING_IMAGE, [row], view, view.column)
+        used = [(case, view) for case in self.cases for view in case.images if view.path]
+        faults = self.store.add(view for _, view in used)
+        facts, usable = self.store.image_facts(), []
+        for case, view in used:
+            if (key := self.store.key(view)) in faults:
+                self.log.add_at(rules.UNREADABLE_IMAGE, [case], view, view.column, faults[key])
+            elif facts[key].blank:
+                self.log.add_at(rules.BLANK_IMAGE, [case], view, view.column)
+            else:
+                usable.append((case, view, facts[key].colour))
+        self.store.identify([view for _, view, _ in usable])
+        counts = Counter((view.modality, colour) for _, view, colour in usable)
+        grey = GREY_MODALITIES | {name for name, _ in counts if 4 * counts[name, True] < counts[name, False]}
+        owners: dict[str, tuple[str, View]] = {}
+        for case, view, colour in usable:
+            if colour and view.modality in grey:
+                self.log.add_at(rules.COLOUR_IN_GREY, [case], view, view.column)
+            owner, original = owners.setdefault(view.identity, (self._patients[case.id], view))
+            if owner != self._patients[case.id]:
+                self.log.add_at(rules.IDENTICAL_IMAGES, [case], view, view.column, original)
+        for index, case in enumerate(self.cases):
+            if dropped := self.log.dropped_views.get(case.id):
+                views = {name: [None if id(v) in dropped else v for v in slots] for name, slots in case.views.items()}
+                self.cases[index] = replace(case, views=views)
 
     def _check_cases(self) -> None:
-        cases = [case for case in self._kept() if case.id]
-        limits = self.params.reports
-        spellings, sides = defaultdict(set), defaultdict(set)
+        columns, rows_of = self.columns, self.sheet.rows_by_case
+        cases = [case for case in self.cases if case.id]
+        for case in expectations.blank(cases, [self._patients[case.id] for case in cases]):
+            self.log.add(rules.BLANK_PATIENT_ID, case, columns.patient)
+        spellings = defaultdict(list)
+        for spelling in {row.patient_id for case in cases for row in rows_of[case.id] if row.patient_id}:
+            spellings[patient_key(spelling)].append(spelling)
         for case in cases:
-            for row in self.rows[case.id]:
-                spellings[patient_key(row.patient_id)].add(row.patient_id)
-            sides[patient_key(case.patient_id)].add(case.split)
-        records = []
+            if not case.labels and not any(row.label_fault for row in rows_of[case.id]):
+                self.log.add(rules.NO_LABEL, case, self._label_columns[columns.target_names[0]])
+            if not any(case.images):
+                self.log.add(rules.NO_IMAGE, case, self._image_column)
+            if others := [name for name in spellings[self._patients[case.id]] if name != case.patient_id]:
+                self.log.add(rules.PATIENT_SPELLING, case, columns.patient, min(others))
+        if columns.split:
+            self._check_split(cases)
+
+    def _check_split(self, cases: list[Case]) -> None:
+        cells, column = [case.split for case in cases], self.columns.split
+        for case in (*expectations.blank(cases, cells), *expectations.not_among(cases, cells, SIDES)):
+            self.log.add(rules.UNKNOWN_SPLIT, case, column)
+        sides = defaultdict(set)
         for case in cases:
-            key, rows = patient_key(case.patient_id), self.rows[case.id]
-            own_sides = sorted(sides[key] & {"train", "val", "test"}) if key else []
-            report = clean_report(case, limits) if limits.max_sentences else ""
-            records.append(
-                {
-                    "sheet": case.sheet,
-                    "row": case.row,
-                    "case_id": case.id,
-                    "patient_id": case.patient_id if key else None,
-                    "labelled": case.labels is not None or any(row.label_fault for row in rows) or None,
-                    "images": sum(1 for _ in case.pictures),
-                    "other_spelling": min(spellings[key] - {case.patient_id}, default=None),
-                    "split": case.split,
-                    "sides": " and ".join(own_sides) if len(own_sides) > 1 else None,
-                    "sentences": len(sentences_of(report, limits.max_words)),
+            if case.split in SIDES and (patient := self._patients[case.id]):
+                sides[patient].add(case.split)
+        for case in cases:
+            if len(both := sides[self._patients[case.id]]) > 1:
+                self.log.add(rules.BOTH_SIDES, case, column, " and ".join(sorted(both)))
+
+    def _check_reports(self) -> None:
+        cases, limits = [case for case in self.cases if case.report], self.params.reports
+        median = median_low([len(case.report) for case in cases] or [0])
+        longest = min(max(REPORT_RATIO * median, REPORT_LIMITS[0]), REPORT_LIMITS[1])
+        for case in expectations.longer_than(cases, [case.report for case in cases], longest):
+            self.log.add(rules.OVERSIZED_REPORT, case, self.columns.report, len(case.report), median)
+        if most := limits.max_sentences:
+            for case in cases:
+                if (count := len(sentences_of(case.report, limits.max_words))) > most:
+                    self.log.add(rules.LONG_REPORT, case, self.columns.report, count, most)
+
+    def _check_classes(self, reported: set[object]) -> None:
+        folds = len(self.params.split.folds)
+        for target, column in self._label_columns.items():
+            expected = set(map(class_key, (self.expected_classes or {}).get(target, ())))
+            members = defaultdict(list)
+            for case in self.cases:
+                for key in set(map(class_key, case.labels.get(target, ()))):
+                    members[key].append(case)
+            for key, name in class_names(self.cases, target).items():
+                parts, patients = LIST_SEPARATOR.split(name), len({self._patients[case.id] for case in members[key]})
+                broken = {
+                    rules.UNKNOWN_CLASS: expected and key not in expected,
+                    rules.LONE_CLASS: patients == 1,
+                    rules.COMBINED_CLASS: len(parts) > 1 and all(class_key(part) in members for part in parts),
+                    rules.SMALL_CLASS: 1 < patients < folds,
                 }
-            )
-        self._apply(records, rules.case_rules(bool(self.columns.split), limits.max_sentences))
+                for rule in broken:
+                    if broken[rule] and (rule, target, key) not in reported:
+                        reported.add((rule, target, key))
+                        self.log.add_at(rule, members[key], members[key][0], column, name, patients, folds)
 
-    def _check_classes(self) -> None:
-        kept, members = self._kept(), defaultdict(list)
-        for case in kept:
-            for key in set(map(class_key, case.labels or ())):
-                members[key].append(case)
-        records, expected = [], set(map(class_key, self.sheet.expected_classes or ()))
-        for key, name in class_names(kept).items():
-            parts = LIST_SEPARATOR.split(name)
-            patients = len({patient_key(case.patient_id) for case in members[key]})
-            records.append(
-                {
-                    "sheet": members[key][0].sheet,
-                    "row": members[key][0].row,
-                    "members": [case.id for case in members[key]],
-                    "name": name,
-                    "combined": len(parts) > 1 and all(class_key(part) in members for part in parts),
-                    "unknown": bool(expected) and key not in expected,
-                    "patients": patients,
-                    "patients_if_several": patients if patients > 1 else float("nan"),
-                }
-            )
-        self._apply(records, rules.class_rules(len(self.params.split.folds)))
+    def _summarize(self) -> Summary:
+        cases, dropped = self.cases, Counter(self.log.dropped_cases.values())
+        counts = {
+            target.name: dict(zip(target.classes, target.truth(cases)[0].sum(0).tolist(), strict=True))
+            for target in self.layout.targets
+        }
+        problem_counts: Counter[str] = Counter()
+        for finding in self.findings:
+            problem_counts[finding.rule.kind] += finding.count
+        listed = sum(1 for case in cases for row in self.sheet.rows_by_case[case.id] for _ in row.images)
+        return Summary(
+            synthetic=self.params.synthetic,
+            task="multi-label" if self.columns.labels else "single-label",
+            cases=len(cases),
+            patients=len({self._patients[case.id] for case in cases}),
+            images=listed - sum(len(self.log.dropped_views.get(case.id, ())) for case in cases),
+            reports=sum(bool(case.report) for case in cases),
+            views=self.layout.views,
+            label_counts=counts.pop(self.layout.diagnosis.name),
+            other_label_counts=counts,
+            has_patient_column=bool(self.columns.patient),
+            skipped_cases=dropped["skip_case"],
+            held_back_cases=dropped["hold_back"],
+            problem_counts=problem_counts,
+        )
 
 
-def _column_names(columns: Columns) -> dict[str, str]:
-    names = {f"{role}_column": getattr(columns, role) or role for role in ("case", "patient", "split", "report")}
-    return names | {
-        "modality_column": columns.modality or "modality",
-        "label_column": columns.label or ", ".join(columns.labels),
-        "image_column": columns.path or next(iter(columns.modalities.values()))[0],
-    }
+def _label_key(labels: list[str] | None) -> str:
+    return "" if labels is None else ";".join(sorted(set(map(class_key, labels)))) or "no finding"

@@ -1,83 +1,102 @@
-"""The user's images, decoded once and kept by content."""
+"""The user's images, prepared once and kept by content."""
 
-import hashlib
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from mrdf.config.params import ImageParams
+from mrdf.config.preparation_params import ImageParams
 from mrdf.core.errors import InputError
-from mrdf.core.files import digest_of, file_digest, read_json, write_json
-from mrdf.core.parallel import ahead
+from mrdf.core.files import digest_of
+from mrdf.core.parallel import parallel_map
+from mrdf.core.source_hash import source_digest
 from mrdf.core.terminal import progress, say
-from mrdf.data.array_store import ArrayStore, Made
-from mrdf.data.images.prepare import PREPARATION, is_cropped, prepare
-from mrdf.data.sheets.reader import Picture
+from mrdf.data.array_store import ArrayStore, Entry
+from mrdf.data.case import Case, View
+from mrdf.data.images.decode import decode_once
+from mrdf.data.images.identity import fingerprint, group_copies
+from mrdf.data.images.prepare import is_cropped, prepare
 
 
 @dataclass(slots=True)
-class Facts:
-    pixels: str
-    """A hash of the prepared pixels: equal for copies that differ only in their metadata."""
+class ImageFacts:
+    fingerprint: str
     width: int
     height: int
     blank: bool
     colour: bool
 
-
-def add_digests(pictures: Iterable[Picture], memory: Path) -> None:
-    """Hash each file's content, unless its size and times are as they were when it was last hashed."""
-    known: dict[str, str] = read_json(memory) if memory.exists() else {}
-    current = {}
-    for picture in pictures:
-        try:
-            if picture.path:
-                stat = os.stat(picture.path)  # noqa: PTH116
-                # A copy can restore a file's modification time, but not its change time.
-                stamp = f"{picture.path}:{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
-                picture.digest = current[stamp] = known.get(stamp) or file_digest(Path(picture.path))
-        except OSError as error:
-            picture.path, picture.fault = "", f"cannot be opened ({error.strerror})"
-    if current != known:
-        write_json(memory, current)
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
 
 
 class ImageStore(ArrayStore):
     def __init__(self, cache: Path, params: ImageParams) -> None:
-        folder = cache / f"images-{digest_of(params, PREPARATION)[:12]}"
-        super().__init__(folder, (params.size, params.size, 3), np.uint8)
+        # With the code in the name, training never gets other pixels than prediction would prepare.
+        folder = cache / f"images-{digest_of(params, source_digest(Path(__file__)))[:12]}"
+        super().__init__(folder, {"pixels": (params.size, params.size, 3)}, np.uint8)
         self.params = params
 
-    def key(self, picture: Picture) -> str:
-        cropped = "c" if is_cropped(picture.modality, self.params) else "w"
-        return f"{picture.digest}{cropped}{'' if picture.frame is None else picture.frame}"
+    def key(self, view: View) -> str:
+        cropped = "c" if is_cropped(view.modality, self.params) else "w"
+        return f"{view.digest}{cropped}{'' if view.frame is None else view.frame}"
 
-    def add(self, pictures: Iterable[Picture]) -> dict[str, str]:
+    def add(self, views: Iterable[View]) -> dict[str, str]:
         """Decode those that are new. Returns why, by key, for those that cannot be decoded."""
-        by_key = {self.key(picture): picture for picture in pictures}
+        by_key = {self.key(view): view for view in views}
         faults: dict[str, str] = {}
 
-        def decoded(key: str) -> Made | None:
-            picture = by_key[key]
+        def decode_one(key: str) -> Entry | None:
+            view = by_key[key]
             try:
-                image = prepare(Path(picture.path), picture.modality, self.params, picture.frame)
+                source = decode_once(view.source, frame := self.params.frame if view.frame is None else view.frame)
+                image, identity = prepare(source, view.modality, self.params, view.frame), fingerprint(source, frame)
             except InputError as error:
                 faults[key] = str(error)
                 return None
-            pixels = hashlib.sha256(image.pixels.data).hexdigest()[:24]
             width, height = image.full_size
             facts = {"width": width, "height": height, "blank": image.blank, "colour": image.colour}
-            return key, image.pixels, {"pixels": pixels, **facts}
+            return (
+                key,
+                {"pixels": image.pixels},
+                {"fingerprint": identity, **facts},
+            )
 
-        def decode_all(keys: list[str]) -> Iterator[Made]:
+        def decode_all(keys: list[str]) -> Iterator[Entry]:
             say(f"Decoding {len(keys):,} new images")
-            return filter(None, progress(ahead(decoded, keys), "Decoding", len(keys)))
+            return filter(None, progress(parallel_map(decode_one, keys), "Decoding", len(keys)))
 
         self.fill(by_key, decode_all)
         return faults
 
-    def known_facts(self) -> dict[str, Facts]:
-        return {key: Facts(**facts) for key, facts in self.facts()}
+    def pixels(self, view: View) -> np.ndarray:
+        """[size, size, 3]."""
+        offset = self.rows[self.key(view)] * self.row_type.itemsize
+        return np.fromfile(self.file, self.row_type, 1, offset=offset)["pixels"][0]
+
+    def image_facts(self) -> dict[str, ImageFacts]:
+        return {key: ImageFacts(**facts) for key, facts in self.facts()}
+
+    def stack(self, cases: Sequence[Case], modalities: Iterable[str]) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """For each modality, the pixels [cases, slots, size, size, 3], and the mask [cases, slots] of present views."""
+        absent, slots = (
+            np.zeros(self.shapes["pixels"], np.uint8),
+            [[case.views[name] for case in cases] for name in modalities],
+        )
+        pixels = [
+            np.array([[self.pixels(view) if view else absent for view in views] for views in rows]) for rows in slots
+        ]
+        return pixels, [np.array([[view is not None for view in views] for views in rows]) for rows in slots]
+
+    def fingerprints(self, views: Iterable[View]) -> list[str]:
+        facts = self.image_facts()
+        return [facts[self.key(view)].fingerprint for view in views]
+
+    def identify(self, views: Iterable[View]) -> None:
+        """Set the `identity` of views that have been added."""
+        views = sorted(views, key=self.key)
+        names: dict[int, str] = {}
+        for view, group in zip(views, group_copies(self.fingerprints(views)).tolist(), strict=True):
+            view.identity = names.setdefault(group, self.key(view))

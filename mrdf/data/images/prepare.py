@@ -6,13 +6,10 @@ from functools import cache
 import numpy as np
 from PIL import Image
 
-from mrdf.config.params import ImageParams
+from mrdf.config.preparation_params import ImageParams
 from mrdf.data.images.decode import Source, decode
 from mrdf.data.images.outline import blank_outside_field
 from mrdf.data.images.retina import DISC_RADIUS, WHOLE, find_retina
-
-# Raise this when `prepare` gives other pixels, so that stored images are decoded again.
-PREPARATION = 1
 
 
 @dataclass

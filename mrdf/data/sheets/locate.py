@@ -1,9 +1,17 @@
 """Finding the file that a sheet's cell means."""
 
+# ruff: noqa: PTH112, PTH113, PTH118, PTH122, PTH208
+# This runs for every cell, and pathlib is several times slower than os.path.
+
+import os
+import re
 import unicodedata
 from pathlib import Path
 
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".dcm", ".dicom", ".webp", ".jp2"}
+from mrdf.data.case import View
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".dcm", ".dicom", ".webp", ".jp2")
+WITH_FRAME = re.compile(r"(.+)#(\d+)")
 
 
 def _key(name: str) -> str:
@@ -14,26 +22,38 @@ class Locator:
     """Sheets made on Windows or a Mac differ from the disk in slashes, case, accents and extensions."""
 
     def __init__(self, root: Path) -> None:
-        self.root = root.absolute()
-        self._listings: dict[Path, dict[str, list[Path]]] = {}
+        self.root = str(root.absolute())
+        self._not_found = f"was not found in {self.root}"
+        self._listings: dict[str, dict[str, list[str]]] = {}
 
-    def find(self, cell: str) -> list[Path]:
-        """Every file that the cell could mean: one, unless it is missing or ambiguous."""
-        path = self.root / cell.replace("\\", "/")
-        try:
-            return [path] if path.is_file() else [near for near in self._spellings(path) if near.is_file()]
-        except OSError:
-            return []
+    def locate(self, view: View) -> View:
+        """Set the view's path and frame from its cell, or else its fault."""
+        files = self._files(view.cell)
+        if not files and (match := WITH_FRAME.fullmatch(view.cell)):
+            files, view.frame = self._files(match[1]), int(match[2])
+        if len(files) == 1:
+            view.path = files[0]
+        else:
+            view.fault = f"could mean {' or '.join(map(os.path.basename, files))}" if files else self._not_found
+        return view
 
-    def _spellings(self, path: Path) -> list[Path]:
-        folders = [path.parent] if path.parent.is_dir() or path.parent == path else self._spellings(path.parent)
-        return [near for folder in folders for near in self._listing(folder).get(_key(path.name), [])]
+    def _files(self, cell: str) -> list[str]:
+        path = os.path.join(self.root, cell.replace("\\", "/"))
+        return [path] if os.path.isfile(path) else list(filter(os.path.isfile, self._spellings(path)))
 
-    def _listing(self, folder: Path) -> dict[str, list[Path]]:
+    def _spellings(self, path: str) -> list[str]:
+        folder, name = os.path.split(path)
         if folder not in self._listings:
-            listing = self._listings[folder] = {}
-            for path in sorted(folder.iterdir()) if folder.is_dir() else ():
-                listing.setdefault(_key(path.name), []).append(path)
-                if path.suffix.lower() in IMAGE_SUFFIXES:
-                    listing.setdefault(_key(path.stem), []).append(path)
-        return self._listings[folder]
+            exact = os.path.isdir(folder) or folder == path
+            self._listings[folder] = _listing([folder] if exact else self._spellings(folder))
+        return self._listings[folder].get(_key(name), [])
+
+
+def _listing(folders: list[str]) -> dict[str, list[str]]:
+    listing: dict[str, list[str]] = {}
+    for folder in folders:
+        for name in sorted(os.listdir(folder)) if os.path.isdir(folder) and os.access(folder, os.R_OK) else ():
+            stem, suffix = os.path.splitext(name)
+            for spelling in (name, stem) if suffix.lower() in IMAGE_SUFFIXES else (name,):
+                listing.setdefault(_key(spelling), []).append(os.path.join(folder, name))
+    return listing

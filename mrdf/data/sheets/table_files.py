@@ -22,7 +22,7 @@ HeaderScore = Callable[[list[str]], int]
 class Table:
     name: str
     header: list[str]
-    rows: Iterable[tuple[int, list[str]]]
+    rows: list[tuple[int, list[str]]]
     """Rows that hold something, as wide as the header, numbered as a spreadsheet shows them."""
 
 
@@ -37,15 +37,15 @@ def read_table(path: Path, score: HeaderScore, encoding: str, worksheet: str | N
     top = list(islice(rows, HEADER_SEARCH_ROWS))
     if not any(map(any, top)):
         raise InputError(f"{path} is empty.")
-    at = max(range(len(top)), key=lambda i: (score(top[i]), sum(map(bool, top[i]))))
-    header = top[at][: max(i for i, cell in enumerate(top[at]) if cell) + 1]
+    header_row = max(range(len(top)), key=lambda i: (score(top[i]), sum(map(bool, top[i]))))
+    header = top[header_row][: max(i for i, cell in enumerate(top[header_row]) if cell) + 1]
 
     def body() -> Iterator[tuple[int, list[str]]]:
-        below = (row for part in (top[at + 1 :], rows) for row in part)
-        for number, row in enumerate(below, start=at + 2):
+        below = (row for part in (top[header_row + 1 :], rows) for row in part)
+        for number, row in enumerate(below, start=header_row + 2):
             if number > MAX_ROWS:
                 raise _too_long(path)
-            if not is_workbook and any(row[len(top[at]) :]):
+            if not is_workbook and any(row[len(top[header_row]) :]):
                 raise InputError(
                     f"{path}, row {number}: it has more cells than the header's {len(header)}. "
                     "Put double quotes around text that contains the separator."
@@ -53,7 +53,7 @@ def read_table(path: Path, score: HeaderScore, encoding: str, worksheet: str | N
             if any(row[: len(header)]):
                 yield number, (row + [""] * len(header))[: len(header)]
 
-    return Table(str(path), header, body())
+    return Table(str(path), header, list(body()))
 
 
 def _too_long(path: Path) -> InputError:
@@ -76,7 +76,7 @@ def _text_rows(path: Path, score: HeaderScore, encoding: str) -> Iterator[list[s
     if text.count("\n") > MAX_ROWS:
         raise _too_long(path)
     start = text[: csv.field_size_limit()].splitlines()
-    separator = max(",;\t", key=lambda each: _best_score(csv.reader(start, delimiter=each), score))
+    separator = max(",;\t", key=lambda mark: _best_score(csv.reader(start, delimiter=mark), score))
     number = 0
     try:
         for row in csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True):

@@ -51,7 +51,7 @@ class NeighbourhoodAttention(nn.Module):
         near = (line - kernel // 2).clamp(0, side - kernel)[:, None] + line[:kernel]
         # A row of queries shares its rows of keys, so only the columns need a mask.
         query, key, value = self.qkv(grid).unflatten(3, (3, self.heads, -1)).permute(3, 0, 1, 4, 2, 5)
-        key, value = (own[:, near].transpose(2, 3).flatten(3, 4) for own in (key, value))
+        key, value = (part[:, near].transpose(2, 3).flatten(3, 4) for part in (key, value))
         down, across = near - line[:, None], (line - line[:, None]).clamp(1 - self.KERNEL, self.KERNEL - 1)
         offsets = (down[:, None, :, None] + self.KERNEL - 1) * (2 * self.KERNEL - 1) + across[:, None] + self.KERNEL - 1
         within = ((line >= near[:, :1]) & (line <= near[:, -1:]))[:, None]
@@ -91,10 +91,10 @@ class ShuntedAttention(nn.Module):
         part, self.heads = width // len(rates), heads // len(rates)
         self.query, self.proj = nn.Linear(width, width), nn.Linear(width, width)
         self.pools = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(width, width, own, own), LayerNorm2d(width), nn.GELU())
+            nn.Sequential(nn.Conv2d(width, width, stride, stride), LayerNorm2d(width), nn.GELU())
             if rate > 1
             else nn.Identity()
-            for own in rates
+            for stride in rates
         )
         self.kv = nn.ModuleList(nn.Linear(width, 2 * part) for _ in rates)
         self.local = nn.ModuleList(Local(part) for _ in rates)
@@ -104,14 +104,14 @@ class ShuntedAttention(nn.Module):
         for query, pool, kv, local in zip(queries, self.pools, self.kv, self.local, strict=True):
             key, value = kv(pool(grid.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)).chunk(2, dim=3)
             each = (
-                own.flatten(1, 2).unflatten(2, (self.heads, -1)).transpose(1, 2) for own in (query, key, local(value))
+                part.flatten(1, 2).unflatten(2, (self.heads, -1)).transpose(1, 2) for part in (query, key, local(value))
             )
             parts.append(F.scaled_dot_product_attention(*each).transpose(1, 2).reshape(query.shape))
         return self.proj(torch.cat(parts, dim=3))
 
 
 def _conv_stem(widths: Sequence[int], activation: Callable[[], nn.Module]) -> list[nn.Module]:
-    return [own for pair in pairwise(widths) for own in (_halving(*pair), nn.BatchNorm2d(pair[1]), activation())]
+    return [layer for pair in pairwise(widths) for layer in (_halving(*pair), nn.BatchNorm2d(pair[1]), activation())]
 
 
 def shunted(channels: int, reduced: bool) -> Stack:
@@ -171,4 +171,4 @@ class ViG(nn.Module):
         return self.head(grid.mean((2, 3)))
 
 
-OWN_NETWORKS: dict[str, Callable[[int, bool], nn.Module]] = {"nat_b": nat, "shunted_b": shunted, "vig_b": ViG}
+NETWORKS_NOT_IN_TIMM: dict[str, Callable[[int, bool], nn.Module]] = {"nat_b": nat, "shunted_b": shunted, "vig_b": ViG}

@@ -1,20 +1,15 @@
 """The other methods' report decoders. Each takes tokens [B, T, D], and has Re-LSTM's `losses` and `drafts`."""
 
-from typing import Protocol
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mrdf.data.text.vocabulary import END, PAD, START, UNKNOWN, as_text
-from mrdf.inference.drafting import Drafter
 from mrdf.models.baselines.encoders import Kit
 from mrdf.models.masking import MASKED
 from mrdf.models.paper.relstm import ReLSTM, word_loss
-
-
-class Decoder(Protocol):
-    def drafts(self, visual: Tensor, labels: Tensor, drafter: Drafter) -> list[str]: ...
 
 
 class Hierarchical(ReLSTM):
@@ -43,17 +38,17 @@ class CoAtt(ReLSTM):
         hidden = kit.recipe.model.decoder_width
         super().__init__(hidden, hidden, kit.words, kit.max_sentences, kit.recipe.model.dropout)
         self.sentence_lstm = nn.ModuleList([nn.LSTMCell(hidden, hidden)])
-        self.tags = nn.Parameter(torch.randn(len(kit.schema.classes), hidden))
+        self.tags = nn.Parameter(torch.randn(len(kit.schema.diagnosis.classes), hidden))
         self.on_image, self.on_tags = AdditiveAttention(width, hidden), AdditiveAttention(hidden, hidden)
         self.join = nn.Linear(width + hidden, hidden)
 
     def plan(self, visual: Tensor, labels: Tensor, sentences: int | None = None) -> tuple[Tensor, Tensor]:
-        image_keys, tag_keys, found = self.on_image.keys(visual), self.on_tags.keys(self.tags), labels[:, :, None]
+        image_keys, tag_keys, given = self.on_image.keys(visual), self.on_tags.keys(self.tags), labels[:, :, None]
         state = cell = visual.new_zeros(len(visual), self.width)
         topics, stops = [], []
         for _ in range(sentences or self.max_sentences):
             image = (self.on_image(image_keys, state).softmax(1) * visual).sum(1)
-            tags = ((self.on_tags(tag_keys, state) + MASKED * (1 - found)).softmax(1) * found * self.tags).sum(1)
+            tags = ((self.on_tags(tag_keys, state) + MASKED * (1 - given)).softmax(1) * given * self.tags).sum(1)
             context = self.join(torch.cat([image, tags], dim=1))
             state, cell = self.sentence_lstm[0](context, (state, cell))
             topics.append(torch.tanh(self.topic_from_state(state) + self.topic_from_image(context)))
@@ -63,8 +58,8 @@ class CoAtt(ReLSTM):
 
 def run_together(words: Tensor) -> Tensor:
     """[B, S, T] -> [B, L]: each report as one sequence, closed by one END. All padding without a report."""
-    reports = [own[(own != PAD) & (own != END)] for own in words]
-    closed = [F.pad(own, (0, 1), value=END if len(own) else PAD) for own in reports]
+    reports = [report[(report != PAD) & (report != END)] for report in words]
+    closed = [F.pad(report, (0, 1), value=END if len(report) else PAD) for report in reports]
     return nn.utils.rnn.pad_sequence(closed, batch_first=True, padding_value=PAD)
 
 
@@ -100,7 +95,7 @@ class Flat(nn.Module):
             steps.append((word, state, attention[:, :, 0]))
             if given is None and (word == PAD).all():
                 break
-        words, states, attentions = (torch.stack(own, dim=1) for own in zip(*steps, strict=True))
+        words, states, attentions = (torch.stack(output, dim=1) for output in zip(*steps, strict=True))
         return words, states, attentions
 
     def _greedy(self, state: Tensor, previous: Tensor) -> Tensor:
@@ -115,9 +110,9 @@ class Flat(nn.Module):
         penalty = ((1 - (attention * written[:, :, None]).sum(1)).square().mean(1) * written[:, 0]).sum()
         return penalty * (self.image == "attended"), word_loss(self.next_word(states), given)
 
-    def drafts(self, visual: Tensor, labels: Tensor, drafter: Drafter) -> list[str]:
+    def drafts(self, visual: Tensor, labels: Tensor, drafter: Any) -> list[str]:
         reports = self.unroll(visual)[0].tolist()
-        return [as_text([drafter.vocabulary[word] for word in own if word not in (PAD, END)]) for own in reports]
+        return [as_text([drafter.vocabulary[word] for word in report if word not in (PAD, END)]) for report in reports]
 
 
 class TieNet(Flat):

@@ -10,10 +10,10 @@ from timm.data import resolve_model_data_config
 from timm.models.vgg import VGG
 from torch import Tensor, nn
 
-from mrdf.config.params import Recipe
+from mrdf.config.recipe import Recipe
 from mrdf.core.errors import InputError
 from mrdf.data.schema import Schema
-from mrdf.models.baselines.backbones import OWN_NETWORKS
+from mrdf.models.baselines.backbones import NETWORKS_NOT_IN_TIMM
 from mrdf.models.masking import for_present
 from mrdf.models.weights import weights_file
 
@@ -55,9 +55,9 @@ class Encoder(nn.Module):
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(config[name] * (channels // 3)).view(-1, 1, 1), persistent=False)
         with torch.no_grad():
-            found = self.eval().backbone.forward_features(torch.zeros(1, channels, size, size))
-            self.channels_first = found.ndim == 4 and getattr(backbone, "output_fmt", "NCHW") == "NCHW"
-            self.layout = (found.movedim(1, -1) if self.channels_first else found).shape[1:]
+            features = self.eval().backbone.forward_features(torch.zeros(1, channels, size, size))
+            self.channels_first = features.ndim == 4 and getattr(backbone, "output_fmt", "NCHW") == "NCHW"
+            self.layout = (features.movedim(1, -1) if self.channels_first else features).shape[1:]
             self.tokens, self.width = self.layout[:-1].numel(), self.layout[-1]
             self.vector_width = self.vector(torch.zeros(1, self.tokens, self.width)).shape[1]
 
@@ -66,8 +66,8 @@ class Encoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """[N, channels, H, W] in 0..1 -> [N, tokens, width]."""
-        found = self.backbone.forward_features(self.normalised(images).contiguous(memory_format=torch.channels_last))
-        return (found.movedim(1, -1) if self.channels_first else found).flatten(1, -2)
+        features = self.backbone.forward_features(self.normalised(images).contiguous(memory_format=torch.channels_last))
+        return (features.movedim(1, -1) if self.channels_first else features).flatten(1, -2)
 
     def each(self, images: Tensor, present: Tensor) -> Tensor:
         """[B, V, channels, H, W] and [B, V] -> [B, V, tokens, width], zeros where absent."""
@@ -77,8 +77,8 @@ class Encoder(nn.Module):
         """[N, tokens, width] -> [N, vector_width], as the network pools them for its own classifier."""
         if not hasattr(self.backbone, "forward_head"):
             return tokens.mean(1)
-        found = tokens.unflatten(1, self.layout[:-1])
-        return self.backbone.forward_head(found.movedim(-1, 1) if self.channels_first else found, pre_logits=True)
+        features = tokens.unflatten(1, self.layout[:-1])
+        return self.backbone.forward_head(features.movedim(-1, 1) if self.channels_first else features, pre_logits=True)
 
 
 @dataclass
@@ -104,8 +104,8 @@ class Kit:
         return Encoder(self._network(name, channels, options), self.method.size, channels)
 
     def _network(self, name: str, channels: int, options: dict[str, Any]) -> nn.Module:
-        if own := {"alexnet": AlexNet, **OWN_NETWORKS}.get(name):
-            return own(channels, self.reduced)
+        if create := {"alexnet": AlexNet, **NETWORKS_NOT_IN_TIMM}.get(name):
+            return create(channels, self.reduced)
         if not timm.is_model(name):
             raise InputError(f"Method {self.method.name}: timm has no network {name!r}.")
         if name.startswith(("vit", "swin")):
@@ -115,7 +115,7 @@ class Kit:
             small.pre_logits = nn.Identity()
             return small
         if self.reduced:
-            options |= next((own for start, own in REDUCED.items() if name.startswith(start)), {})
+            options |= next((changes for start, changes in REDUCED.items() if name.startswith(start)), {})
         pretrained = bool(self.recipe.model.pretrained) and not self.reduced
         self.pretrained |= {name} if pretrained else set()
         if pretrained and self.load:

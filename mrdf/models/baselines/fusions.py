@@ -27,8 +27,8 @@ def _beside(present: Tensor, like: Tensor) -> Tensor:
 
 def _side_by_side(encoders: nn.ModuleList, groups: Sequence[list[int]], images: Tensor, present: Tensor) -> Tensor:
     """Each group of slots through its own encoder -> [B, V, T, D]."""
-    pairs = zip(encoders.children(), (slice(own[0], own[-1] + 1) for own in groups), strict=True)
-    return torch.cat([encoder.each(images[:, own], present[:, own]) for encoder, own in pairs], dim=1)  # type: ignore[operator]
+    pairs = zip(encoders.children(), (slice(slots[0], slots[-1] + 1) for slots in groups), strict=True)
+    return torch.cat([encoder.each(images[:, slots], present[:, slots]) for encoder, slots in pairs], dim=1)  # type: ignore[operator]
 
 
 class OneImage(Fusion):
@@ -142,15 +142,18 @@ class GlobalAttention(Fusion):
 
     def forward(self, images: Tensor, present: Tensor) -> Features:
         pairs = zip(self.encoders, self.groups, strict=True)
-        tokens = torch.cat([self._modality(encoder, images[:, own], present[:, own]) for encoder, own in pairs], dim=1)  # type: ignore[arg-type]
+        tokens = torch.cat(
+            [self._modality(encoder, images[:, slots], present[:, slots]) for encoder, slots in pairs],  # type: ignore[arg-type]
+            dim=1,
+        )
         tokens = masked_mean(_attend(self.blocks, tokens, present), _beside(present, tokens))
         return tokens, [tokens[:, 0]]
 
     def _modality(self, encoder: Encoder, images: Tensor, present: Tensor) -> Tensor:
         vit = encoder.backbone
 
-        def embed(own: Tensor) -> Tensor:
-            return vit._pos_embed(vit.patch_embed(encoder.normalised(own)))
+        def embed(views: Tensor) -> Tensor:
+            return vit._pos_embed(vit.patch_embed(encoder.normalised(views)))
 
         return vit.norm(_attend(vit.blocks, for_present(embed, images, present, (encoder.tokens, self.width)), present))
 
@@ -189,7 +192,10 @@ class CrossAttention(Fusion):
         pair = _side_by_side(self.encoders, [[0], [1]], images, present).unbind(1)
         both = _beside(present.all(1), images)[:, None, None]
         mixed = [
-            own + both * attention(own, other, other, need_weights=False)[0]
-            for attention, own, other in zip(self.attentions, pair, pair[::-1], strict=True)
+            tokens + both * attention(tokens, other, other, need_weights=False)[0]
+            for attention, tokens, other in zip(self.attentions, pair, pair[::-1], strict=True)
         ]
-        return torch.cat(mixed, dim=1), [*(own[:, 0] for own in pair), torch.cat([own[:, 0] for own in mixed], dim=1)]
+        return torch.cat(mixed, dim=1), [
+            *(tokens[:, 0] for tokens in pair),
+            torch.cat([tokens[:, 0] for tokens in mixed], dim=1),
+        ]

@@ -7,7 +7,7 @@ from timm.layers import Mlp
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mrdf.config.params import ModelParams
+from mrdf.config.recipe import ModelParams
 from mrdf.models.masking import key_bias
 
 
@@ -72,7 +72,7 @@ class MCA(nn.Module):
 
     def __init__(self, params: ModelParams, width: int, grid: int, rate: int) -> None:
         super().__init__()
-        self.grid, self.heads_a_scale = grid, params.heads // 2
+        self.grid, self.heads_per_scale = grid, params.heads // 2
         self.query, self.proj = nn.Linear(width, width), nn.Linear(width, width)
         self.scales = nn.ModuleList(KeysAndValues(width, r, params.lrcl) for r in (rate, rate // 2))
 
@@ -94,7 +94,7 @@ class MCA(nn.Module):
         return mixed * present.to(mixed.dtype).amax(1)[:, None, None]
 
     def _by_head(self, values: Tensor) -> Tensor:
-        return values.unflatten(2, (self.heads_a_scale, -1)).transpose(1, 2)
+        return values.unflatten(2, (self.heads_per_scale, -1)).transpose(1, 2)
 
 
 class MMCAM(nn.Module):
@@ -109,11 +109,11 @@ class MMCAM(nn.Module):
         self.ffns = nn.ModuleList(Mlp(width, int(width * params.mlp_ratio)) for _ in each)
 
     def forward(self, tokens: list[Tensor], present: list[Tensor]) -> list[Tensor]:
-        """One [B, N, D] and one [B] a modality -> one [B, N, D] a modality."""
-        normed = [norm(own) for norm, own in zip(self.norms1, tokens, strict=True)]
+        """One [B, N, D] and one [B] for each modality -> one [B, N, D] for each modality."""
+        normed = [norm(values) for norm, values in zip(self.norms1, tokens, strict=True)]
         fused = []
-        for i, own in enumerate(tokens):
+        for i, values in enumerate(tokens):
             others, usable = (torch.stack(each[:i] + each[i + 1 :], dim=1) for each in (normed, present))
-            own = own + self.attentions[i](normed[i], others, usable)
-            fused.append(own + self.ffns[i](self.norms2[i](own)))
+            values = values + self.attentions[i](normed[i], others, usable)
+            fused.append(values + self.ffns[i](self.norms2[i](values)))
         return fused

@@ -5,7 +5,7 @@ from timm.layers import Mlp, trunc_normal_
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mrdf.config.params import ModelParams
+from mrdf.config.recipe import ModelParams
 from mrdf.models.masking import key_bias
 
 

@@ -159,11 +159,16 @@ function showResult(sentCase, answer) {
   byId("files").replaceChildren(...sentCase.files.map(({ view, name }) => element("li", {}, `${view}: ${name}`)));
   byId("report").textContent = answer.report;
   byId("draft").hidden = !answer.report;
-  const ranked = Object.entries(answer.probabilities).sort((a, b) => b[1] - a[1]);
-  byId("probabilities").replaceChildren(...ranked.map(([name, value]) =>
-    element("tr", { className: answer.diagnoses.includes(name) ? "diagnosed" : "" },
-      ...[name, bar(value), percent(value)].map((cell) => element("td", {}, cell)))));
-  byId("explain").replaceChildren(...ranked.map(([name]) => new Option(name, name, false, name === explanation.class_name)));
+  const others = Object.entries(answer.other_targets);
+  byId("other-targets").replaceChildren(...others.map(([target, { diagnoses }]) => element("li", {}, `${target}: ${diagnoses}`)));
+  // Each target's classes by falling probability. `key` is the name that the service explains a class by.
+  const ranked = [["", answer], ...others].flatMap(([target, { diagnoses, probabilities }]) =>
+    Object.entries(probabilities).sort((a, b) => b[1] - a[1]).map(([name, value]) => ({
+      key: target ? `${target}_${name}` : name, title: target ? `${target}: ${name}` : name, value, given: diagnoses.includes(name),
+    })));
+  byId("probabilities").replaceChildren(...ranked.map(({ title, value, given }) =>
+    element("tr", { className: given ? "diagnosed" : "" }, ...[title, bar(value), percent(value)].map((cell) => element("td", {}, cell)))));
+  byId("explain").replaceChildren(...ranked.map(({ key, title }) => new Option(title, key, false, key === explanation.class_name)));
   byId("heatmaps").replaceChildren(...explanation.views.map((view) =>
     element("figure", {}, element("img", { src: view.heatmap, alt: `Heatmap of ${view.name}`, draggable: false }),
       element("figcaption", {}, `${view.name}: ${percent(view.share)}`))));

@@ -1,36 +1,55 @@
-"""Score the candidates' folds, and choose the best."""
+"""Calibrate and score the candidates' folds, and choose the best."""
 
 from collections.abc import Iterable
 
+from mrdf.config.evaluation_params import EvaluationParams
 from mrdf.config.params import Params
 from mrdf.core import paths
 from mrdf.core.files import FORMAT, write_csv, write_json
 from mrdf.core.terminal import say
 from mrdf.data.dataset import Dataset
+from mrdf.data.predictions import Predictions
 from mrdf.evaluation.report_metrics import ReportScorer
-from mrdf.evaluation.summary import Evaluation, Judge, Outcome, VariantSummary
+from mrdf.evaluation.scoring import score
+from mrdf.evaluation.summary import Evaluation, Spread, VariantSummary, summarize, trivial_predictions
 from mrdf.study.tables import paper_tables
-from mrdf.workflow.stages.folds import load_folds
+from mrdf.training.out_of_fold import predict_out_of_fold
+from mrdf.workflow.stages.folds import fold_folder
 
 
 def run(params: Params) -> None:
-    dataset = Dataset.load(paths.DATASET)
-    folds = {name: load_folds(params, name) for name in params.candidates}
-    with ReportScorer() as scorer:
-        evaluation = Judge(dataset, params.evaluation, scorer).evaluate(folds)
-    evaluation.save(paths.EVALUATION)
-    write_json(paths.CHOICE, evaluation.best)
-    header = {
-        "format": FORMAT,
-        "synthetic": dataset.synthetic,
-        "task": dataset.layout.task,
-        "best": evaluation.best,
-    }
-    variants = {name: headline_metrics(summary) for name, summary in evaluation.variants.items()}
-    write_json(paths.METRICS, header | {"candidates": variants})
-    _write_plots(evaluation)
-    _write_predictions(Outcome.of([fold.scored for fold in folds[evaluation.best]], dataset), dataset.layout.classes)
-    show(evaluation.variants, dataset)
+    settings: EvaluationParams = params.evaluation
+    dataset, results, variants = Dataset.load(paths.DATASET), {}, {}
+    with ReportScorer(meteor=dataset.layout.reports) as reports:
+        for name in params.candidates:
+            folders = [fold_folder(params, name, fold) for fold in params.split.folds]
+            result = results[name] = predict_out_of_fold(folders, dataset.cases, settings.review_share)
+            variants[name] = summarize(result.runs, result.folds, dataset.cases, settings.resamples, reports)
+            Predictions.concatenate(result.folds).save(paths.OUT_OF_FOLD / f"{name}.npz")
+
+    def selection_score(name: str) -> float:
+        return (
+            Spread.of(
+                [score(part, dataset.cases).metrics.get(settings.metric) for part in results[name].for_selection]
+            ).mean
+            or 0
+        )
+
+    best = max(results, key=selection_score)
+    predictions = Predictions.concatenate(results[best].folds)
+    trivial = score(trivial_predictions(predictions, dataset.cases), dataset.cases).diagnosis.metrics
+    Evaluation(best=best, metric=settings.metric, trivial=trivial, variants=variants).save(paths.EVALUATION)
+    write_json(paths.CHOICE, best)
+    results[best].calibrator.save(paths.CALIBRATION)
+    header = {"format": FORMAT, "synthetic": dataset.synthetic, "task": dataset.layout.task, "best": best}
+    write_json(
+        paths.METRICS, header | {"candidates": {name: headline_metrics(summary) for name, summary in variants.items()}}
+    )
+    _write_plots(variants[best])
+    _write_predictions(predictions, dataset)
+    if results[best].runs[0].recipe.model.probe:
+        say(f"The probes' share of the diagnosis is {results[best].calibrator.probe_shares[0]:.0%}.")
+    show(variants, dataset)
 
 
 def headline_metrics(summary: VariantSummary) -> dict[str, dict[str, float | None]]:
@@ -43,36 +62,37 @@ def headline_metrics(summary: VariantSummary) -> dict[str, dict[str, float | Non
 
 def show(variants: dict[str, VariantSummary], dataset: Dataset) -> None:
     say(f"Mean ± standard deviation over folds{', on synthetic data' if dataset.synthetic else ''}:")
-    for table in paper_tables(variants, dataset.layout.multi_label).values():
+    for table in paper_tables(variants, dataset.layout.diagnosis.multi_label).values():
         say(table.text())
 
 
-def _write_plots(evaluation: Evaluation) -> None:
-    best = evaluation.variants[evaluation.best]
+def _write_plots(best: VariantSummary) -> None:
     training = []
     for epochs in zip(*best.histories, strict=True):
-        figures = [(epoch.train_loss, epoch.validation_loss, epoch.validation_f1 or 0) for epoch in epochs]
-        training.append([epochs[0].epoch, *(round(sum(each) / len(each), 5) for each in zip(*figures, strict=True))])
+        figures = [(epoch.train_loss, epoch.validation_loss or 0, epoch.validation_f1 or 0) for epoch in epochs]
+        training.append([epochs[0].epoch, *(round(sum(folds) / len(folds), 5) for folds in zip(*figures, strict=True))])
     write_csv(paths.PLOTS / "training.csv", ["epoch", "train_loss", "validation_loss", "validation_f1"], training)
-    write_csv(paths.PLOTS / "reliability.csv", ["confidence", "frequency"], best.pooled.reliability)
-    rows = [(name, figures["f1"]) for name, figures in best.pooled.classes.items()]
-    write_csv(paths.PLOTS / "classes.csv", ["class", "f1"], rows)
-
-
-def _write_predictions(outcome: Outcome, classes: list[str]) -> None:
-    def named(flags: Iterable[bool]) -> str:
-        return ";".join(name for name, flag in zip(classes, flags, strict=True) if flag)
-
-    scored = outcome.scored
-    rows = (
-        [
-            case.id,
-            named(scored.truth[i]),
-            named(scored.predicted[i]),
-            *scored.probabilities[i],
-            outcome.drafts[i],
-        ]
-        for i, case in enumerate(outcome.cases)
+    write_csv(paths.PLOTS / "reliability.csv", ["confidence", "frequency"], best.pooled.diagnosis.reliability)
+    write_csv(
+        paths.PLOTS / "classes.csv",
+        ["class", "f1"],
+        [(name, figures["f1"]) for name, figures in best.pooled.diagnosis.classes.items()],
     )
-    header = ["case_id", "truth", "prediction", *(f"p_{name}" for name in classes), "report"]
-    write_csv(paths.CROSS_VALIDATED, header, rows)
+
+
+def _write_predictions(predictions: Predictions, dataset: Dataset) -> None:
+    by_id, schema = {case.id: case for case in dataset.cases}, predictions.schema
+    table: dict[str, Iterable[object]] = {"case_id": predictions.case_ids.tolist()}
+    for target, columns in schema.target_columns():
+        truth, given = ("truth", "prediction") if target is schema.diagnosis else (f"truth_{target.name}", target.name)
+        table[truth] = [";".join(by_id[case_id].labels.get(target.name, ())) for case_id in predictions.case_ids]
+        table[given] = [";".join(target.named(flags)) for flags in predictions.decisions[:, columns]]
+        table |= dict(
+            zip(
+                (f"p_{name}" for name in schema.class_names[columns]),
+                predictions.probabilities[:, columns].T,
+                strict=True,
+            )
+        )
+    table["report"] = predictions.drafts.tolist()
+    write_csv(paths.CROSS_VALIDATED, list(table), zip(*table.values(), strict=True))

@@ -1,85 +1,124 @@
-"""Write the final model as a bundle, check it against PyTorch, and score the hold-out."""
+"""Write the final model as a bundle, check it against PyTorch, and score the bundle itself on the hold-out."""
 
 import shutil
+from collections.abc import Sequence
 
 import numpy as np
-import torch
 from safetensors.torch import load_file
 
 from mrdf.config.params import Params
 from mrdf.core import paths
 from mrdf.core.files import digest_of, file_digest, read_json, write_text
-from mrdf.core.terminal import say
+from mrdf.core.terminal import progress, say
+from mrdf.data.case import Case
+from mrdf.data.checked import CheckedCases
 from mrdf.data.checks.findings import Summary
 from mrdf.data.dataset import Dataset
+from mrdf.data.images.image_store import ImageStore
 from mrdf.data.splits import Splits
 from mrdf.evaluation.report_metrics import ReportScorer
-from mrdf.evaluation.summary import Evaluation, Holdout, Judge, Outcome
+from mrdf.evaluation.run_record import Run
+from mrdf.evaluation.scoring import Scores, score
+from mrdf.evaluation.summary import BundleFigures, Evaluation
 from mrdf.export.int8 import add_int8
-from mrdf.export.onnx_graphs import export_graphs, verify_graphs
-from mrdf.inference.bundle import MANIFEST, MODEL_CARD, SELF_TEST, TYPICAL_TOKENS, Graphs, Manifest
-from mrdf.inference.ood import Familiar, describe
-from mrdf.models.paper.network import MRDF
+from mrdf.export.onnx_graphs import ServedModel, export_graphs
+from mrdf.export.verification import verify_graphs
+from mrdf.inference.bundle import FIGURES, MANIFEST, MODEL_CARD, TYPICAL_TOKENS, Manifest
+from mrdf.inference.graphs import SELF_TEST, Graphs
+from mrdf.inference.inputs import arrange_for
+from mrdf.inference.ood import OodDetector, describe_image
+from mrdf.inference.predictor import BundlePredictor
+from mrdf.inference.results import tabulate
+from mrdf.models.fundus_model import FundusModel
 from mrdf.study.model_card import model_card
-from mrdf.training.loader import Feed
-from mrdf.training.records import Run
-from mrdf.workflow.stages.preprocess import load_images
+from mrdf.training.calibration import Calibrator
+from mrdf.workflow.stages.image_cache import load_images
 
-DESCRIBED_IMAGES = 2000
-TYPICAL_IMAGES = 32
+DESCRIBED_IMAGES, TYPICAL_IMAGES = 2000, 32
 
 
 def run(params: Params) -> None:
-    dataset, final, folder = Dataset.load(paths.DATASET), Run.load(paths.FINAL_RUN), paths.BUNDLE
-    parts, store = Splits.load(paths.SPLITS).parts(dataset, None), load_images(dataset)
-    model = MRDF(final.recipe.model, final.layout, final.images.size, len(final.vocabulary), final.max_sentences)
+    dataset, splits, folder = Dataset.load(paths.DATASET), Splits.load(paths.SPLITS), paths.BUNDLE
+    final, calibrator, store = Run.load(paths.FINAL_RUN), Calibrator.load(paths.CALIBRATION), load_images(dataset)
+    partition, schema = splits.partition(dataset, None, final.recipe.train.needs_validation), final.layout
+    model = FundusModel(final.recipe.model, schema, final.images.size, len(final.vocabulary), final.max_sentences)
     model.load_state_dict(load_file(paths.FINAL_WEIGHTS))
+    served = ServedModel(model, calibrator.probe_shares, final.class_weights)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    export_graphs(model, final.images.size, list(final.layout.views.values()), folder)
-    validation = Feed(parts.validation, final.layout, store, final.vocabulary, final.max_sentences)
-    difference = verify_graphs(model, Graphs(folder), validation, final.decision)
-    fit = Feed(parts.fit, final.layout, store)
-    form = f"The ONNX model agrees with PyTorch to {difference:.1e} in every probability checked. "
-    form += add_int8(folder, fit, validation, final.decision)
-    say(form)
+    export_graphs(served, schema, final.images.size, folder)
+    difference = verify_graphs(served, graphs := Graphs(folder), partition.train, schema, store, calibrator.rule)
+    unseen = partition.validation + splits.holdout(dataset.cases)
+    precision = f"The ONNX model agrees with PyTorch to {difference:.1e} in every probability checked. "
+    say(precision := precision + add_int8(folder, partition.train, unseen, schema, store, calibrator.rule))
+    manifest = _manifest(
+        params, final, calibrator, _describe_images(graphs, partition.train, list(schema.views), store)
+    )
+    manifest.save(folder / MANIFEST)
+    evaluation = Evaluation.load(paths.EVALUATION)
+    figures = BundleFigures(
+        variant=final.variant,
+        parameters=final.parameters,
+        cases=final.train_cases + final.validation_cases,
+        precision=precision,
+        cross_validated=evaluation.variants[evaluation.best].pooled,
+        mean_fold_f1=evaluation.variants[evaluation.best].over_folds["f1"].mean,
+        beats_trivial=evaluation.beats_trivial,
+        holdout=_score_bundle(splits.holdout(CheckedCases.load(paths.CHECKED).cases), params.evaluation.resamples),
+    )
+    figures.save(folder / FIGURES)
+    write_text(
+        folder / MODEL_CARD,
+        model_card(manifest, figures, Summary.load(paths.DATA_SUMMARY), final.recipe.model.backbone),
+    )
 
-    familiar, typical = _usual_images(model, fit, list(final.layout.views))
-    np.save(folder / TYPICAL_TOKENS, typical)
+
+def _describe_images(
+    graphs: Graphs, cases: Sequence[Case], modalities: list[str], store: ImageStore
+) -> dict[str, OodDetector]:
+    """What each modality's images are like. Also writes their average tokens, which heatmaps hide evidence behind."""
+    detectors, typical = {}, []
+    for number, modality in enumerate(modalities):
+        views = [view for case in cases for view in case.views[modality] if view]
+        images = [
+            store.pixels(views[index]) for index in np.random.default_rng(0).permutation(len(views))[:DESCRIBED_IMAGES]
+        ]
+        if images:
+            detectors[modality] = OodDetector.fit(np.stack([describe_image(image) for image in images]))
+        shown = images[:TYPICAL_IMAGES] or [np.zeros(store.shapes["pixels"], np.uint8)]
+        typical.append(
+            np.mean([graphs.run(f"views_{number}", *graphs.features(image[None]))[0][0] for image in shown], axis=0)
+        )
+    np.save(paths.BUNDLE / TYPICAL_TOKENS, np.stack(typical))
+    return detectors
+
+
+def _manifest(params: Params, final: Run, calibrator: Calibrator, detectors: dict[str, OodDetector]) -> Manifest:
     settings = {
         "name": params.registered_name,
-        "synthetic": dataset.synthetic,
+        "synthetic": params.synthetic,
         "layout": final.layout,
         "images": final.images,
         "columns": read_json(paths.COLUMNS) | {"groups": []},
         "skips_blank_images": params.data.on_problem.blank_image == "skip_image",
-        "decision": final.decision,
+        "decision": calibrator.rule,
         "vocabulary": final.vocabulary,
         "max_words": final.recipe.reports.max_words,
         "draft_samples": final.recipe.model.draft_samples,
     }
-    files = {own.relative_to(folder).as_posix(): file_digest(own) for own in sorted(folder.rglob("*.*"))}
-    bundle_id = digest_of(settings, final.recipe.model, file_digest(paths.FINAL_WEIGHTS), files.get(SELF_TEST))
-    manifest = Manifest.model_validate({"id": bundle_id, "familiar": familiar, "files": files, **settings})
-
-    with ReportScorer() as scorer:
-        judge = Judge(dataset, params.evaluation, scorer)
-        holdout = Holdout(figures=judge.figures(Outcome.of([final.scored], dataset)) if parts.scored else None)
-    holdout.save(paths.HOLDOUT)
-    summary, evaluation = Summary.load(paths.DATA_SUMMARY), Evaluation.load(paths.EVALUATION)
-    write_text(folder / MODEL_CARD, model_card(manifest, summary, final, evaluation, holdout, form))
-    manifest.save(folder / MANIFEST)
-    paths.FINAL_CHECKPOINT.unlink(missing_ok=True)
+    files = {path.relative_to(paths.BUNDLE).as_posix(): file_digest(path) for path in sorted(paths.BUNDLE.rglob("*.*"))}
+    bundle_id = digest_of(
+        settings, calibrator, final.recipe.model, file_digest(paths.FINAL_WEIGHTS), files.get(SELF_TEST)
+    )
+    return Manifest.model_validate({"id": bundle_id, "ood_detectors": detectors, "files": files, **settings})
 
 
-@torch.inference_mode()
-def _usual_images(model: MRDF, fit: Feed, modalities: list[str]) -> tuple[dict[str, Familiar], np.ndarray]:
-    """What each modality's images are like, and their average tokens, which heatmaps hide evidence behind."""
-    familiar = {}
-    typical = np.zeros((len(modalities), model.streams[0].grid ** 2, model.streams[0].channels), np.float32)
-    for number, (stream, rows) in enumerate(zip(model.streams, fit.rows, strict=True)):
-        rows = np.random.default_rng(0).permutation(rows[rows >= 0])[:DESCRIBED_IMAGES]
-        if len(rows):
-            familiar[modalities[number]] = Familiar.fit(np.stack([describe(fit.array[row]) for row in rows]))
-            typical[number] = stream(torch.from_numpy(fit.array[rows[:TYPICAL_IMAGES]])).mean(0).numpy()
-    return familiar, typical
+def _score_bundle(cases: Sequence[Case], resamples: int) -> Scores | None:
+    """From the files, as `mrdf predict` would."""
+    if not cases:
+        return None
+    predictor = BundlePredictor(paths.BUNDLE)
+    with ReportScorer(meteor=predictor.schema.reports) as reports:
+        results = predictor.predict_cases(arrange_for(predictor.manifest, case) for case in cases)
+        answers = [prediction for prediction, _ in progress(results, "Scoring the hold-out", len(cases))]
+        return score(tabulate(answers, predictor.schema), cases, resamples, reports)

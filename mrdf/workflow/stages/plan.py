@@ -2,34 +2,35 @@
 
 from statistics import mean
 
-from mrdf.config.catalogue import plan_table
 from mrdf.config.params import Params
 from mrdf.core import paths
 from mrdf.core.files import write_text
 from mrdf.core.terminal import say
 from mrdf.data.dataset import Dataset
-from mrdf.workflow.stages.folds import finished_path, load_folds
+from mrdf.evaluation.plan import plan_tables
+from mrdf.evaluation.run_record import RUN_FILE, Run
+from mrdf.workflow.stages.folds import fold_folder
 
-# Starting Python, loading the model and scoring.
+# Starting Python, loading the model and predicting.
 SECONDS_BESIDES_EPOCHS = 5
 
 
 def run(params: Params) -> None:
-    layout = Dataset.load(paths.DATASET).layout
     recipes = [params.recipe(name) for name in params.ablations]
     # DVC does not restore an empty folder.
     write_text(paths.PLAN / "tables.txt", "\n".join(params.tables))
-    for table in params.tables:
-        plan = plan_table(params, table, layout)
+    for table, plan in plan_tables(params, Dataset.load(paths.DATASET).layout).items():
         plan.save(paths.PLAN / f"{table}.json")
         recipes += plan.recipes.values()
         for note in plan.notes:
             say(note)
-    runs = {finished_path(recipe, fold, layout): recipe for recipe in recipes for fold in params.split.folds}
-    if waiting := [recipe for path, recipe in runs.items() if not path.exists()]:
-        timed = load_folds(params, next(iter(params.candidates)))[0]
-        epoch = mean(own.seconds for own in timed.history)
-        minutes = sum(SECONDS_BESIDES_EPOCHS + epoch * recipe.train.epochs for recipe in waiting) / 60
-        say(f"The study has {len(waiting)} runs to train: about {minutes:.0f} minutes at the pace of {timed.variant}.")
-        if others := sum(bool(recipe.method) for recipe in waiting):
+    if runs := recipes * len(params.split.folds):
+        timed = Run.load(fold_folder(params, next(iter(params.candidates)), 0) / RUN_FILE)
+        epoch_seconds = mean(epoch.seconds for epoch in timed.history)
+        minutes = sum(SECONDS_BESIDES_EPOCHS + epoch_seconds * recipe.train.epochs for recipe in runs) / 60
+        say(
+            f"The ablations and tables are {len(runs)} runs: about {minutes:.0f} minutes in all, at the pace of "
+            f"{timed.variant}."
+        )
+        if others := sum(bool(recipe.method) for recipe in runs):
             say(f"{others} are of other methods. They train whole encoders, and may take many times as long.")

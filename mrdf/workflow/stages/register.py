@@ -5,16 +5,13 @@ from typing import TYPE_CHECKING
 
 from mrdf.config.params import Params
 from mrdf.core import paths
-from mrdf.core.files import FORMAT, digest_of, file_digest, read_json, write_json
+from mrdf.core.files import FORMAT, digest_of, file_digest, read_json, write_json, write_text
 from mrdf.core.terminal import say
-from mrdf.data.dataset import Dataset
-from mrdf.data.splits import Splits
-from mrdf.evaluation.summary import Evaluation, Holdout
-from mrdf.inference.bundle import MANIFEST, MODEL_CARD, Manifest
-from mrdf.registry.cohort import Cohort, cohort_path
+from mrdf.evaluation.run_record import Run
+from mrdf.evaluation.summary import BundleFigures, Evaluation
+from mrdf.inference.bundle import FIGURES, MANIFEST, MODEL_CARD, Manifest
 from mrdf.registry.history import History
 from mrdf.registry.lookup import current_history
-from mrdf.training.records import Run
 
 if TYPE_CHECKING:
     from mrdf.registry.run_log import RunLog
@@ -23,7 +20,8 @@ if TYPE_CHECKING:
 
 def run(params: Params) -> None:
     evaluation, manifest = Evaluation.load(paths.EVALUATION), Manifest.load(paths.BUNDLE / MANIFEST)
-    _keep_cohort(manifest.id)
+    if not (cohort := paths.cohort_path(manifest.id)).exists():
+        write_text(cohort, paths.FINAL_COHORT.read_text(encoding="utf-8"))
     inputs = digest_of(manifest.id, file_digest(paths.EVALUATION), file_digest(paths.DATASET))
     history = current_history(params, manifest.name)
     if history and (number := _unchanged_version(history, inputs, evaluation)):
@@ -36,12 +34,12 @@ def run(params: Params) -> None:
     log = RunLog.open(params)
     runs = {name: log.variant(name, summary) for name, summary in evaluation.variants.items()}
     registry = Registry(log.client, manifest.name)
-    number = _register(log, registry, manifest, evaluation)
+    number = _register(log, registry, manifest)
     # An experiment is a trial, and must not change what is served.
     if "DVC_EXP_BASELINE_REV" not in os.environ:
         registry.set_alias("challenger", number)
         if _is_first_champion(registry.history(), number, evaluation):
-            registry.crown(number, "The first model to beat the trivial predictor.")
+            registry.set_champion(number, "The first model to beat the trivial predictor.")
         elif "champion" not in registry.aliases():
             reason = (
                 "It was withdrawn" if evaluation.beats_trivial else "Cross-validation did not clearly beat guessing"
@@ -71,20 +69,10 @@ def _unchanged_version(history: History, inputs: str, evaluation: Evaluation) ->
     return number if is_whole else None
 
 
-def _keep_cohort(bundle_id: str) -> None:
-    if not cohort_path(bundle_id).exists():
-        parts = Splits.load(paths.SPLITS).parts(Dataset.load(paths.DATASET), None)
-        cases = parts.fit + parts.validation
-        Cohort(
-            patients=sorted({case.patient for case in cases}),
-            pixel_hashes=sorted({pixels for case in cases for pixels in case.pixel_hashes}),
-        ).save(cohort_path(bundle_id))
-
-
-def _register(log: "RunLog", registry: "Registry", manifest: Manifest, evaluation: Evaluation) -> str:
-    final, holdout = Run.load(paths.FINAL_RUN), Holdout.load(paths.HOLDOUT).figures
-    metrics = {f"holdout_{name}": value for name, value in (holdout.metrics if holdout else {}).items()}
-    metrics |= {"params_millions": final.parameters / 1e6, "chosen_epoch": final.chosen_epoch}
+def _register(log: "RunLog", registry: "Registry", manifest: Manifest) -> str:
+    final, figures = Run.load(paths.FINAL_RUN), BundleFigures.load(paths.BUNDLE / FIGURES)
+    metrics = {f"holdout_{name}": value for name, value in (figures.holdout.metrics if figures.holdout else {}).items()}
+    metrics |= {"params_millions": figures.parameters / 1e6, "chosen_epoch": final.chosen_epoch}
     if not (run_id := log.find(manifest.id)):
         with log.new(f"{final.variant} final", manifest.id) as run_id:
             log.record(run_id, final.recipe, metrics, final.history)
@@ -95,10 +83,10 @@ def _register(log: "RunLog", registry: "Registry", manifest: Manifest, evaluatio
             say(f"Put back the files of version {number}.")
         return number
     tags = log.tags | {
-        "variant": final.variant,
-        "cases": str(final.fit_cases + final.validation_cases),
-        "cv_f1": str(evaluation.variants[evaluation.best].over_folds["f1"].mean),
-        "beats_trivial": str(evaluation.beats_trivial).lower(),
+        "variant": figures.variant,
+        "cases": str(figures.cases),
+        "cv_f1": str(figures.mean_fold_f1),
+        "beats_trivial": str(figures.beats_trivial).lower(),
     }
     purpose = "Trained on a synthetic phantom." if manifest.synthetic else "For research use; not a medical device."
     return registry.add(paths.BUNDLE, manifest.id, run_id, tags, purpose)

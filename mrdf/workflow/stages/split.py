@@ -9,12 +9,12 @@ from mrdf.core.files import read_json, write_csv
 from mrdf.core.terminal import say
 from mrdf.data.dataset import Dataset
 from mrdf.data.names import header_key
-from mrdf.data.splits import make_splits
+from mrdf.data.splits import Splits, make_splits, require_validation_cases
 
 
 def run(params: Params) -> None:
     dataset = Dataset.load(paths.DATASET)
-    splits = make_splits(dataset, params.split, _sites(params.split.leave_out))
+    splits = split_dataset(dataset, read_json(paths.GROUPS), params)
     splits.save(paths.SPLITS)
     rows = ((case.id, case.patient_id, splits.sides[case.id]) for case in dataset.cases)
     write_csv(paths.SPLITS_TABLE, ["case_id", "patient_id", "fold"], rows)
@@ -24,11 +24,17 @@ def run(params: Params) -> None:
         say("Excluded cases share an image or a patient with a case on another side.")
 
 
-def _sites(column: str | None) -> dict[str, str] | None:
-    if column is None:
-        return None
-    groups, wanted = read_json(paths.GROUPS).items(), header_key(column)
-    sites = {case: value for case, own in groups for name, value in own.items() if header_key(name) == wanted}
-    if not sites:
-        raise InputError(f"params.yaml: split.leave_out is {column!r}, which data.columns.groups must list too.")
-    return sites
+def split_dataset(dataset: Dataset, groups: dict[str, dict[str, str]], params: Params) -> Splits:
+    """`groups` has each case's values of data.columns.groups, by its id."""
+    sites = None
+    if column := params.split.leave_out:
+        key = header_key(column)
+        sites = {
+            case: site for case, cells in groups.items() for name, site in cells.items() if header_key(name) == key
+        }
+        if not sites:
+            raise InputError(f"params.yaml: split.leave_out is {column!r}, which data.columns.groups must list too.")
+    splits = make_splits(dataset, params.split, sites)
+    validate = any(params.recipe(name).train.needs_validation for name in params.candidates | params.ablations)
+    require_validation_cases(dataset, splits, params.split.folds, validate)
+    return splits

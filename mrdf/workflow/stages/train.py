@@ -1,46 +1,41 @@
-"""Train one variant on one fold, and predict that fold's cases."""
+"""Train one variant on one fold, and keep its raw outputs for that fold's cases."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from filelock import FileLock
-
-from mrdf.config.params import Params, Recipe
+from mrdf.config.params import Params
+from mrdf.config.recipe import Recipe
 from mrdf.core import paths
-from mrdf.core.terminal import say
+from mrdf.core.files import digest_of, file_digest
 from mrdf.data.dataset import Dataset
 from mrdf.data.splits import Splits
-from mrdf.training.records import Run
-from mrdf.workflow.stages.folds import fingerprint, finished_path, fold_path
-from mrdf.workflow.stages.preprocess import load_images
-
-if TYPE_CHECKING:
-    from torch import nn
+from mrdf.evaluation.run_record import DECODER_FILE, RUN_FILE
+from mrdf.training.checkpoints import Checkpoint
+from mrdf.training.train_run import Model, TrainingRun
+from mrdf.workflow.stages.folds import fold_folder
+from mrdf.workflow.stages.image_cache import load_images
 
 
 def run(params: Params, variant: str, fold: str) -> None:
-    fold_run(variant, params.recipe(variant), int(fold)).save(fold_path(params, variant, int(fold)))
+    train_into(fold_folder(params, variant, int(fold)), variant, params.recipe(variant), int(fold))
+    checkpoint_path(variant, int(fold)).unlink(missing_ok=True)
 
 
-def fold_run(variant: str, recipe: Recipe, fold: int) -> Run:
-    """Finished runs are kept: identical variants train once, and a kill before DVC notes one loses nothing."""
-    dataset, checkpoint = Dataset.load(paths.DATASET), paths.CHECKPOINTS / f"{variant}-{fold}.safetensors"
-    finished = finished_path(recipe, fold, dataset.layout)
-    with FileLock(finished.with_suffix(".lock")):
-        if finished.exists():
-            say(f"{variant}: this run has been trained before, and is taken from {paths.FINISHED_RUNS}.")
-        else:
-            train(variant, recipe, dataset, fold, checkpoint)[1].save(finished)
-    checkpoint.unlink(missing_ok=True)
-    return Run.load(finished).model_copy(update={"variant": variant, "recipe": recipe})
+def train_into(folder: Path, variant: str, recipe: Recipe, fold: int | None) -> tuple[Model, TrainingRun]:
+    """With no fold, the final model. The caller deletes the checkpoint last, or `dvc repro --force` would resume it."""
+    dataset = Dataset.load(paths.DATASET)
+    partition = Splits.load(paths.SPLITS).partition(dataset, fold, recipe.train.needs_validation)
+    checkpoint = Checkpoint(checkpoint_path(variant, fold), run_digest(recipe, fold))
+    training = TrainingRun(variant, recipe, dataset, partition, load_images(dataset), checkpoint, folder / DECODER_FILE)
+    model, record = training.train()
+    record.save(folder / RUN_FILE)
+    return model, training
 
 
-def train(
-    variant: str, recipe: Recipe, dataset: Dataset, fold: int | None, checkpoint: Path
-) -> tuple["nn.Module", Run]:
-    from mrdf.training.checkpoints import Checkpoint
-    from mrdf.training.run import train_run
+def checkpoint_path(variant: str, fold: int | None) -> Path:
+    return paths.CHECKPOINTS / f"{variant}-{'final' if fold is None else fold}.safetensors"
 
-    parts = Splits.load(paths.SPLITS).parts(dataset, fold)
-    resumable = Checkpoint(checkpoint, fingerprint(recipe, fold, dataset.layout))
-    return train_run(variant, recipe, dataset, parts, load_images(dataset), resumable)
+
+def run_digest(recipe: Recipe, fold: int | None) -> str:
+    """Of all that shapes a run: its settings, data, weights and code."""
+    inputs = (paths.DATASET, paths.SPLITS, paths.CODE / "train", *sorted(paths.CODE.glob("files_of_*")))
+    return digest_of(recipe, fold, [file_digest(path) for path in inputs])

@@ -1,37 +1,47 @@
 """Run the checks, and stop on any error. Images are decoded here, once, since checking them needs that."""
 
+from dataclasses import replace
+
 from mrdf.config.params import Params
 from mrdf.core import paths
 from mrdf.core.errors import InputError
-from mrdf.core.files import write_text
+from mrdf.core.files import write_csv, write_text
 from mrdf.core.terminal import say
-from mrdf.data.checks.findings import problem_lines
-from mrdf.data.checks.inspection import Checked, check_sheet
+from mrdf.data.checked import CheckedCases
+from mrdf.data.checks.inspection import Inspection
 from mrdf.data.images.image_store import ImageStore
-from mrdf.data.sheets.join import CheckedCases
-from mrdf.data.sheets.reader import Sheet
+from mrdf.data.sheets.layout import require_learnable
 from mrdf.study.checks_page import checks_page
+from mrdf.workflow.stages.ingest import SheetStamp, read_data, sheet_digest
 
 
 def run(params: Params) -> None:
-    sheet = Sheet.load(paths.SHEET)
-    checked = validate(sheet, params)
-    say("\n".join(checked.summary.lines()))
-    CheckedCases(columns=sheet.columns, cases=checked.cases).save(paths.CHECKED)
-    checked.summary.save(paths.DATA_SUMMARY)
+    stamp, sheet = SheetStamp.load(paths.SHEET), read_data(params)
+    # Otherwise DVC would keep this result as that of other data.
+    if sheet_digest(sheet) != stamp.digest:
+        raise InputError("The sheet or its images changed after the ingest stage read them. Run it again.")
+    inspection = Inspection(sheet, params, ImageStore(paths.CACHE, params.images), stamp.expected_classes)
+    rows = (
+        (case_id, finding.outcome, finding.rule.kind, *problem) for case_id, finding, problem in inspection.log.left_out
+    )
+    write_csv(paths.LEFT_OUT, ["case_id", "outcome", "kind", "sheet", "row", "column", "reason"], rows)
+    checked = accept(inspection, params)
+    say("\n".join(inspection.summary.lines()))
+    checked.save(paths.CHECKED)
+    inspection.summary.save(paths.DATA_SUMMARY)
 
 
-def validate(sheet: Sheet, params: Params) -> Checked:
-    store = ImageStore(paths.CACHE, params.images)
-    checked = check_sheet(sheet, params, store)
-    write_text(paths.CHECKS_PAGE, checks_page(checked, store))
-    for line in problem_lines(checked.problems):
-        say(line)
-    if checked.errors:
-        raise InputError(f"The data has {checked.errors:,} errors. All of them are listed in {paths.CHECKS_PAGE}.")
-    held_back, limit = checked.summary.held_back_cases, params.schedule.max_held_back
-    if held_back > limit * (held_back + len(checked.cases)):
+def accept(inspection: Inspection, params: Params) -> CheckedCases:
+    """Show what was found, and refuse data that cannot be trained on."""
+    write_text(paths.CHECKS_PAGE, checks_page(inspection))
+    for finding in inspection.findings:
+        say("\n".join(finding.lines()))
+    if inspection.errors:
+        raise InputError(f"The data has {inspection.errors:,} errors. See {paths.CHECKS_PAGE}.")
+    held_back, limit = inspection.summary.held_back_cases, params.schedule.max_held_back
+    if held_back > limit * (held_back + len(inspection.cases)):
         raise InputError(f"{held_back:,} cases are not ready, more than the {limit:.0%} of schedule.max_held_back.")
-    if len(classes := checked.summary.label_counts) < (1 if sheet.columns.labels else 2):
-        raise InputError(f"Training needs two classes or more, and the data has: {', '.join(classes) or 'none'}.")
-    return checked
+    layout = inspection.layout
+    require_learnable(inspection.sheet, layout, params.evaluation.grades)
+    cases = [replace(case, views={name: case.views[name] for name in layout.views}) for case in inspection.cases]
+    return CheckedCases(columns=inspection.columns, layout=layout, cases=cases)

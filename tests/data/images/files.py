@@ -8,7 +8,7 @@ from PIL import Image
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
-from mrdf.config.params import ImageParams
+from mrdf.config.preparation_params import ImageParams
 from mrdf.data.images.prepare import prepare
 from tests.helpers import fundus
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from mrdf.config.params import ImageParams
+from mrdf.config.preparation_params import ImageParams
 from mrdf.data.images.prepare import prepare
 from tests.data.images.files import COLOUR, GREY, dicom, encoded, seen
 from tests.helpers import fundus

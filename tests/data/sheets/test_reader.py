@@ -2,12 +2,15 @@ import random
 
 import openpyxl
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
-from mrdf.config.params import DataParams
+from mrdf.config.data_params import DataParams
 from mrdf.core.errors import InputError
 from mrdf.data.names import class_key
 from mrdf.data.sheets import table_files as tables
-from mrdf.data.sheets.join import class_names, join_cases
+from mrdf.data.sheets.join import join_cases
+from mrdf.data.sheets.layout import class_names
 from mrdf.data.sheets.reader import read_sheets
 from tests.helpers import write_rows
 
@@ -30,21 +33,21 @@ def folder(tmp_path):
     return tmp_path
 
 
-def cases(path, **settings):
-    params = DataParams(**settings)
+def cases(path, **options):
+    params = DataParams(**options)
     return join_cases(read_sheets(params, str(path)), params.max_views)
 
 
-def understood(path, **settings):
+def understood(path, **options):
     return [
         (
             case.id,
             case.patient_id,
-            case.labels and [class_key(label) for label in case.labels],
+            [class_key(label) for labels in case.labels.values() for label in labels],
             case.report,
             {name: [p and p.path.rpartition("/")[2] for p in slots] for name, slots in case.views.items()},
         )
-        for case in cases(path, **settings)
+        for case in cases(path, **options)
     ]
 
 
@@ -58,29 +61,94 @@ def workbook(path, **sheets):
     return path
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_any_mix_of_saving_habits_gives_the_same_cases(folder, seed):
-    rng = random.Random(seed)
-    header = [rng.choice([name, name.upper(), f" {name.title()} ", name.replace("_", " ")]) for name in HEADER]
-    rows = [[*row, "ignored"] for row in rng.sample(ROWS, 2)]
-    for row in rows:
-        row[2] = rng.choice([row[2], row[2].replace("/", "\\"), row[2].removesuffix(".jpg"), row[2].upper()])
-        row[5] = rng.choice([row[5], f" {row[5].lower()}"])
-    order = rng.sample(range(8), 8)
-    header, *rows = ([row[i] for i in order] for row in ([*header, "notes"], *rows))
-    title = rng.choice([[], [["Fundus study; March, 2024"], []], [["Exported", "today"]]])
-    table = [*title, header, rows[0], *rng.choice([[], [[]], [[""] * 8]]), rows[1], *rng.choice([[], [[], []]])]
-    encoding = rng.choice(["utf-8", "utf-8-sig", "gb18030", "utf-16", "xlsx"])
+# Each example overwrites the same sheet, so the folder can be shared.
+seeded = settings(
+    derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
+)
+cell_text = st.text("ab1 ,;\t\"'\n#眼底é", min_size=1, max_size=12).map(str.strip).filter(bool)
+image_headers = st.sets(st.sampled_from(["cfp", "oct", "ffa_1", "ffa_2", "ffa_10"]), min_size=1)
+
+
+def save(data, folder, table):
+    """In any format that a spreadsheet offers. Returns the path and the encoding to read it with."""
+    encoding = data.draw(st.sampled_from(["utf-8", "utf-8-sig", "gb18030", "utf-16", "xlsx"]))
     if encoding == "xlsx":
-        assert understood(workbook(folder / "cases.XLSX", cases=table)) == EXPECTED
-        return
-    options = {
-        "delimiter": rng.choice(",;\t"),
-        "lineterminator": rng.choice(["\n", "\r\n"]),
-        "quoting": rng.choice([0, 1]),
-    }
-    path = write_rows(folder / "cases.csv", table, encoding, **options)
-    assert understood(path, encoding=encoding.removesuffix("-sig")) == EXPECTED
+        return workbook(folder / "cases.XLSX", cases=table), "utf-8"
+    dialect = {"delimiter": ",;\t", "lineterminator": ["\n", "\r\n"], "quoting": [0, 1]}
+    options = {name: data.draw(st.sampled_from(choices)) for name, choices in dialect.items()}
+    return write_rows(folder / "cases.csv", table, encoding, **options), encoding.removesuffix("-sig")
+
+
+@seeded
+@given(st.data())
+def test_any_mix_of_saving_habits_gives_the_same_cases(folder, data):
+    def one_of(*choices):
+        return data.draw(st.sampled_from(choices))
+
+    header = [one_of(name, name.upper(), f" {name.title()} ", name.replace("_", " ")) for name in HEADER]
+    rows = [[*row, "ignored"] for row in data.draw(st.permutations(ROWS))]
+    for row in rows:
+        row[2] = one_of(row[2], row[2].replace("/", "\\"), row[2].removesuffix(".jpg"), row[2].upper())
+        row[5] = one_of(row[5], f" {row[5].lower()}")
+    order = data.draw(st.permutations(range(8)))
+    header, *rows = ([row[i] for i in order] for row in ([*header, "notes"], *rows))
+    title = one_of([], [["Fundus study; March, 2024"], []], [["Exported", "today"]])
+    table = [*title, header, rows[0], *one_of([], [[]], [[""] * 8]), rows[1], *one_of([], [[], []])]
+    path, encoding = save(data, folder, table)
+    assert understood(path, encoding=encoding) == EXPECTED
+
+
+@seeded
+@given(st.data(), st.dictionaries(cell_text, st.tuples(cell_text, cell_text), min_size=1, max_size=4))
+def test_any_text_in_a_cell_is_read_as_it_was_written(folder, data, texts):
+    rows = [[case_id, patient, "c.jpg", "", "", "DR", report] for case_id, (patient, report) in texts.items()]
+    path, encoding = save(data, folder, [HEADER, *rows])
+    assert {case.id: (case.patient_id, case.report) for case in cases(path, encoding=encoding)} == texts
+
+
+@seeded
+@given(st.data(), st.integers(1, 30), st.integers(1, 10))
+def test_a_sequence_keeps_its_order_and_its_ends_whatever_the_rows(folder, data, frames, max_views):
+    labelled = data.draw(st.integers(0, frames - 1))
+    rows = data.draw(st.permutations([["a", f"f{n}.png", "DR" * (n == labelled)] for n in range(frames)]))
+    (case,) = cases(write_rows(folder / "a.csv", [["case_id", "path", "label"], *rows]), max_views=max_views)
+    kept = [int(view.cell[1:-4]) for view in case.views["image"]]
+    assert (kept, len(kept), case.labels) == (sorted(set(kept)), min(frames, max_views), {"label": ["DR"]})
+    assert (kept[0], kept[-1]) == ((0, frames - 1) if max_views > 1 else (frames // 2,) * 2)
+
+
+@seeded
+@given(st.lists(image_headers, min_size=2, max_size=4))
+def test_no_image_is_lost_or_changes_its_slot_as_months_are_added(folder, headers):
+    for path in folder.glob("month*"):
+        path.unlink()
+    before, columns = set(), {}
+    for month, names in enumerate(map(sorted, headers)):
+        write_rows(folder / f"month{month}.csv", [["case_id", "label", *names], [month, "DR", *["c.jpg"] * len(names)]])
+        read = cases(folder / "month*.csv", columns=columns)
+        slots = {
+            (case.id, view.column, modality, slot)
+            for case in read
+            for modality, views in case.views.items()
+            for slot, view in enumerate(views)
+            if view
+        }
+        assert before < slots
+        assert sorted(view.column for view in read[-1].images) == names
+        # `mrdf init` keeps the first month's mapping.
+        before, columns = slots, columns or read_sheets(DataParams(), str(folder / "month0.csv")).columns
+
+
+@seeded
+@given(st.text('cfp,label\n";\t#/\\.\x00 1', max_size=40))
+def test_any_text_is_read_or_refused_with_a_reason(folder, body):
+    (folder / "a.csv").write_text("cfp,label\n" + body)
+    try:
+        sheet = read_sheets(DataParams(), str(folder / "a.csv"))
+    except InputError as error:
+        assert "a.csv" in str(error)
+    else:
+        assert all(bool(view.path) != bool(view.fault) for row in sheet.rows for view in row.images)
 
 
 @pytest.mark.parametrize("encoding", ["gbk", "utf-16"])
@@ -119,7 +187,7 @@ def test_label_lists(folder, cell):
 def test_spellings_of_a_class_are_one_class_under_the_commonest(folder):
     labels = ["DR", " dr", "DR", "2", "2.0", "２", "10"]
     path = write_rows(folder / "a.csv", [["case_id", "cfp", "label"], *([i, "c.jpg", x] for i, x in enumerate(labels))])
-    assert list(class_names(cases(path)).values()) == ["2", "10", "DR"]
+    assert list(class_names(cases(path), "label").values()) == ["2", "10", "DR"]
 
 
 @pytest.mark.parametrize(
@@ -135,7 +203,7 @@ def test_flag_columns_never_read_a_blank_as_healthy(folder, flags, expected):
     path = write_rows(
         folder / "a.csv", [["case_id", "cfp", "D", "G"], *([i, "c.jpg", *own] for i, own in enumerate(flags))]
     )
-    assert [case.labels for case in cases(path, columns={"labels": ["D", "G"]})] == expected
+    assert [case.labels.get("labels") for case in cases(path, columns={"labels": ["D", "G"]})] == expected
 
 
 @pytest.mark.parametrize("frames", [10, 37, 60])
@@ -155,7 +223,7 @@ def test_a_folder_per_class(tmp_path):
     for name in ("ffa/brvo/1.jpg", "ffa/正常/deep/1.JPG", "ffa/brvo/.DS_Store", "ffa/brvo/Thumbs.db", "ffa/notes.txt"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    found = [(case.id, case.labels, list(case.views)) for case in cases(tmp_path / "ffa")]
+    found = [(case.id, case.labels["label"], list(case.views)) for case in cases(tmp_path / "ffa")]
     assert found == [("brvo/1.jpg", ["brvo"], ["ffa"]), ("正常/deep/1.JPG", ["正常"], ["ffa"])]
 
 
@@ -165,10 +233,65 @@ def test_monthly_sheets_through_a_pattern(folder):
     assert understood(folder / "month *.csv") == EXPECTED
 
 
+def months(folder, first, second, **columns):
+    for number, changes in enumerate((first, second), start=1):
+        cells = {"case_id": number, "cfp": "c.jpg", "label": "DR"} | changes
+        names = [name for name in cells if cells[name]]
+        write_rows(folder / f"m{number}.csv", [names, [cells[name] for name in names]])
+    return read_sheets(DataParams(columns=columns), str(folder / "m*.csv"))
+
+
+def test_new_and_unread_columns_are_named(folder):
+    first = {"early": "b.png", "ffa_1": "d.png", "notes": "x"}
+    second = first | {"OCT": "b.png", "ffa_2": "d.png", "camera": "A", "scan": "d.PNG"}
+    sheet = months(folder, first, second, modalities={"photo": ["cfp"], "angio": ["ffa_1"]})
+    assert sheet.columns.modalities == {"photo": ["cfp"], "angio": ["ffa_1", "ffa_2"], "oct": ["OCT"]}
+    assert [(name[-6:], warning.split(";")[0]) for warning, name in sheet.warnings.items()] == [
+        ("m1.csv", "column 'early' holds images, and is not read"),
+        ("m2.csv", "column 'OCT' is new, and is taken in"),
+        ("m2.csv", "column 'ffa_2' is new, and is taken in"),
+        ("m2.csv", "column 'camera' is new, and is not read"),
+        ("m2.csv", "column 'scan' holds images, and is not read"),
+    ]
+
+
+def test_an_image_column_that_the_user_passed_over_stays_out(folder):
+    sheet = months(folder, {"oct": "d"}, {"oct": "d"}, modalities={"cfp": ["cfp"]})
+    assert sheet.columns.modalities == {"cfp": ["cfp"]}
+    assert list(sheet.warnings) == ["column 'oct' holds images, and is not read"]
+
+
+@pytest.mark.parametrize("in_first", [True, False])
+def test_a_column_that_one_sheet_lacks_is_absent_there(folder, in_first):
+    extra = {"late": "d.png", "text": "Haze.", "site": "A", "oedema": "yes"}
+    columns = {"modalities": {"cfp": ["cfp", "late"]}, "report": "text", "groups": ["site"], "other_labels": ["oedema"]}
+    sheet = months(folder, *([extra, {}] if in_first else [{}, extra]), **columns)
+    read = [(bool(row.views["cfp"][1]), row.report, row.groups, row.labels.get("oedema")) for row in sheet.rows]
+    assert read[:: 1 if in_first else -1] == [(True, "Haze.", {"site": "A"}, ["yes"]), (False, "", {"site": ""}, None)]
+
+
+def test_patients_and_reports_that_start_in_a_later_sheet_are_read(folder):
+    sheet = months(folder, {}, {"patient_id": "P7", "report": "Haze."})
+    assert [(row.patient_id, row.report) for row in sheet.rows] == [("1", ""), ("P7", "Haze.")]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "columns", "message"),
+    [
+        ({}, {}, {"groups": ["site"]}, "no column 'site'"),
+        ({}, {"label": None}, {}, "m2.csv has no column 'label'"),
+        ({"patient_id": "P1"}, {}, {}, "m2.csv has no column 'patient_id'"),
+    ],
+)
+def test_a_column_that_cannot_be_absent_is_an_error(folder, first, second, columns, message):
+    with pytest.raises(InputError, match=message):
+        months(folder, first, second, **columns)
+
+
 def test_a_name_without_extension_that_fits_two_files_is_not_guessed(folder):
     (folder / "c.png").touch()
-    (picture,) = cases(write_rows(folder / "a.csv", [["cfp", "label"], ["c", "DR"]]))[0].pictures
-    assert (picture.path, picture.fault) == ("", "could mean c.jpg or c.png")
+    (view,) = cases(write_rows(folder / "a.csv", [["cfp", "label"], ["c", "DR"]]))[0].images
+    assert (view.path, view.fault) == ("", "could mean c.jpg or c.png")
 
 
 @pytest.mark.parametrize(

@@ -6,16 +6,16 @@ import pytest
 import torch
 
 from mrdf.config import catalogue
-from mrdf.config.params import Params, Variant
-from mrdf.data.array_store import ArrayStore
-from mrdf.data.schema import Schema
-from mrdf.data.splits import Parts
+from mrdf.config.method_list import METHODS
+from mrdf.config.params import Params
+from mrdf.config.recipe import Variant
+from mrdf.core.paths import TEMPLATE
+from mrdf.data.splits import Partition
 from mrdf.models.baselines.backbones import NeighbourhoodAttention
-from mrdf.models.baselines.methods import METHODS, create_method, pretrained_networks
+from mrdf.models.baselines.methods import create_method, pretrained_networks
 from mrdf.training.checkpoints import Checkpoint
-from mrdf.training.run import train_run
-from mrdf.workflow.workspace import TEMPLATE
-from tests.helpers import case, dataset_of
+from mrdf.training.train_run import TrainingRun
+from tests.helpers import case, dataset_of, schema_of, store_of, view
 
 # Table 2's millions, and how many copies there are.
 PUBLISHED = {
@@ -34,13 +34,12 @@ def train(tmp_path_factory):
     """Red against green cases of 1 + 2 views. Some lack a view, a modality or a report."""
     folder, rng = tmp_path_factory.mktemp("methods"), np.random.default_rng(0)
     cases = [case(n, labels=[n % 2], sentences=REPORTS[n % 2] if n % 7 else []) for n in range(25)]
-    for n, own in enumerate(cases):
-        own.images["ffa"] = [own.id if n % 5 else None, own.id if n % 3 else None]
-    store = ArrayStore(folder, (32, 32, 3), np.uint8)
-    pixels = {own.id: rng.integers(0, 60, (32, 32, 3)) + 190 * np.eye(3)[own.labels[0]] for own in cases}
-    store.fill(pixels, lambda keys: ((key, pixels[key], {}) for key in keys))
-    dataset = dataset_of(cases)
-    dataset.layout.views["ffa"] = 2
+    for n, member in enumerate(cases):
+        member.views["ffa"] = [view(member.id, "ffa") if n % every else None for every in (5, 3)]
+    store = store_of(
+        folder, {member.id: rng.integers(0, 60, (32, 32, 3)) + 190 * np.eye(3)[n % 2] for n, member in enumerate(cases)}
+    )
+    dataset = dataset_of(cases, size=32)
 
     def train(method, scored=cases[19:], epochs=8):
         settings = {"epochs": epochs, "batch_size": 6, "learning_rate": 0.01, "schedule": "cosine", "augment": []}
@@ -49,23 +48,28 @@ def train(tmp_path_factory):
             train=settings | {"precision": "fp32", "device": "cpu", "keep_epoch": "last", "clip_norm": 2},
             methods={"size": 64, "reduced": True, "train": {"backbone_rate_scale": 0.1}},
         )
-        checkpoint, recipe = Checkpoint(folder / "checkpoint", str(rng.random())), params.varied(Variant(method=method))
-        return train_run(method, recipe, dataset, Parts(cases[:17], cases[17:19], scored), store, checkpoint)[1]
+        checkpoint, recipe = (
+            Checkpoint(folder / "checkpoint", str(rng.random())),
+            params.recipe_of(Variant(method=method)),
+        )
+        return TrainingRun(
+            method, recipe, dataset, Partition(cases[:17], cases[17:19], scored), store, checkpoint, folder / "decoder"
+        ).train()[1]
 
     train.scored = cases[19:]
     return train
 
 
 def test_the_tables_name_every_method():
-    assert sorted(catalogue.METHODS) == sorted(METHODS)
+    assert len(METHODS) == 56 and all(any(name in rows for _, rows in catalogue.TABLES.values()) for name in METHODS)
     assert set(catalogue.TABLES["table2"][1]) == PUBLISHED.keys()
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_sizes_are_within_3_percent_of_table_2(name):
-    recipe = Params(model={"pretrained": False}).varied(Variant(method=name))
+    recipe = Params(model={"pretrained": False}).recipe_of(Variant(method=name))
     with torch.device("meta"):
-        model = create_method(recipe, Schema(views={"cfp": 1, "ffa": 4}, classes=list("0123456789")))
+        model = create_method(recipe, schema_of({"cfp": 1, "ffa": 4}, 10))
     millions, copies = PUBLISHED[name]
     assert sum(weight.numel() for weight in model.parameters()) / 1e6 == pytest.approx(millions * copies, rel=0.03)
 
@@ -74,28 +78,28 @@ def test_sizes_are_within_3_percent_of_table_2(name):
 def test_each_learns_a_tiny_set(train, name):
     writes = name in catalogue.TABLES["table4"][1]
     run = train(name, epochs=40 if writes else 14)
-    assert run.scored.predicted == [[False, True], [True, False]] * 3
-    assert not writes or run.scored.drafts == ["bright eye. recheck.", "dark eye."] * 3
+    assert np.argmax(run.test.logits, 2)[:, 0].tolist() == [1, 0] * 3
+    assert not writes or run.test.drafts == ["bright eye. recheck.", "dark eye."] * 3
     assert "from scratch" in run.origin
 
 
 @pytest.mark.parametrize("name", ["tienet", "co_att"])
 def test_a_scored_report_is_never_seen(train, name):
     changed = copy.deepcopy(train.scored)
-    for own in changed:
-        own.sentences, own.labels = REPORTS[1 - own.labels[0]], [1 - own.labels[0]]
-    assert train(name, epochs=2).scored == train(name, changed, epochs=2).scored
+    for n, member in enumerate(changed):
+        member.sentences, member.labels = REPORTS[n % 2], {"label": [f"class {n % 2}"]}
+    assert train(name, epochs=2).test == train(name, changed, epochs=2).test
 
 
 def test_the_documented_method_of_ones_own_learns(train, tmp_path):
     source = re.search(r"```python\n(.*?)```", (TEMPLATE / "docs/methods.md").read_text(), re.DOTALL)[1]
     (tmp_path / "mine.py").write_text(source)
     run = train(str(tmp_path / "mine.py"), epochs=40)
-    assert run.scored.predicted == [[False, True], [True, False]] * 3 and run.origin.startswith("Your own")
+    assert np.argmax(run.test.logits, 2)[:, 0].tolist() == [1, 0] * 3 and run.origin.startswith("Your own")
 
 
 def test_fetch_knows_a_methods_weights():
-    found = pretrained_networks(Params().varied(Variant(method="transmed")))
+    found = pretrained_networks(Params().recipe_of(Variant(method="transmed")))
     assert found == {"resnet50.a1_in1k", Params().model.backbone}
 
 

@@ -33,8 +33,8 @@ def test_agrees_with_equations_12_to_16():
             given = decoder.embedding.weight[word]
     # The second case has no report, and must add nothing.
     words = torch.tensor([[report[0], [*report[1], PAD, PAD]], [[PAD] * 4] * 2])
-    found = decoder.losses(torch.stack([visual, -visual]), NO_LABELS, words)
-    torch.testing.assert_close(torch.stack(found), torch.stack([stop_loss, word_loss]).float())
+    actual = decoder.losses(torch.stack([visual, -visual]), NO_LABELS, words)
+    torch.testing.assert_close(torch.stack(actual), torch.stack([stop_loss, word_loss]).float())
 
 
 def test_memorises_a_few_reports_and_stops_by_itself():
@@ -53,7 +53,9 @@ def test_memorises_a_few_reports_and_stops_by_itself():
         optimizer.step()
     assert write_drafts(decoder.eval(), visual, np.zeros((3, 0)), Drafter(vocabulary, 20)) == REPORTS
     assert (decoder.plan(visual, NO_LABELS)[1] > 0).int().argmax(1).tolist() == [2, 0, 1]
-    assert [write_drafts(decoder, own[None], np.zeros((1, 0)), Drafter(vocabulary, 20))[0] for own in visual] == REPORTS
+    assert [
+        write_drafts(decoder, vector[None], np.zeros((1, 0)), Drafter(vocabulary, 20))[0] for vector in visual
+    ] == REPORTS
 
 
 def test_a_draft_never_shows_the_unknown_word_and_ends_at_the_limits():
@@ -77,5 +79,5 @@ def test_sampled_drafts_differ_from_greedy_ones_and_do_not_depend_on_the_batch()
     def drafts(cases, samples):
         return write_drafts(decoder, cases, np.zeros((len(cases), 0)), Drafter(vocabulary, 6, samples))
 
-    assert drafts(visual, 8) == [drafts(own[None], 8)[0] for own in visual] != drafts(visual, 0)
+    assert drafts(visual, 8) == [drafts(vector[None], 8)[0] for vector in visual] != drafts(visual, 0)
     assert "<" not in "".join(drafts(visual, 8))

@@ -1,0 +1,129 @@
+"""The settings of one training run. The defaults are the paper's."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from mrdf.config.preparation_params import ReportParams
+from mrdf.config.section import Count, Section, Seed, Share, Weight
+from mrdf.core.errors import InputError
+
+
+class ModelParams(Section):
+    backbone: str = "vit_base_patch16_224.augreg2_in21k_ft_in1k"
+    backbone_args: dict[str, bool | int | float] = {}
+    pretrained: bool | str = True
+    depth: Count = 6
+    frozen_blocks: Annotated[int, Field(ge=0)] = 0
+    probe: bool = False
+    token_pool: Count = 1
+    fusion_width: Count | None = None
+    position_embedding: bool = True
+    view_embedding: bool = True
+    mfswfm: bool = True
+    window: Annotated[int, Field(ge=2)] = 7
+    cfft: bool = True
+    rates: Annotated[list[Literal[2, 4, 8, 16]], Field(min_length=1)] = [8, 4, 2]
+    lrcl: bool = True
+    heads: Annotated[int, Field(ge=2, multiple_of=2)] = 16
+    mlp_ratio: Annotated[float, Field(gt=0)] = 4.0
+    pooling: Literal["mean", "mean_max"] = "mean"
+    dropout: Share = 0.0
+    decoder_width: Count = 256
+    guided_decoder: bool = False
+    draft_samples: Annotated[int, Field(ge=0, le=256)] = 0
+    modalities: Annotated[list[str], Field(min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _frozen_blocks_exist(self) -> Self:
+        if self.frozen_blocks > self.depth:
+            raise ValueError(f"frozen_blocks is {self.frozen_blocks}, but depth is only {self.depth}")
+        if self.frozen_blocks and not self.pretrained:
+            raise ValueError("frozen_blocks must be 0 without pretrained weights, or they would stay random")
+        if self.probe and not self.frozen_blocks:
+            raise ValueError("probe reads the frozen blocks, and frozen_blocks is 0. Set probe to false")
+        return self
+
+    def require_fit(self, image_size: int, patch_size: int, backbone_width: int | None = None) -> None:
+        step = patch_size * self.token_pool
+        if image_size % step:
+            below = image_size // step * step
+            raise InputError(
+                f"params.yaml: images.size is {image_size}, but must be a multiple of {step}: the backbone's patch "
+                f"size, "
+                f"{patch_size}, times model.token_pool, {self.token_pool}. Set it to {f'{below} or ' * bool(below)}"
+                f"{below + step}, or change model.token_pool."
+            )
+        if (width := self.fusion_width or backbone_width) and width % self.heads:
+            raise InputError(f"params.yaml: model.heads is {self.heads}, which does not divide the width, {width}.")
+
+
+class LossWeights(Section):
+    label: Weight = 1.0
+    stop: Weight = 1.0
+    word: Weight = 1.0
+
+
+class TrainParams(Section):
+    epochs: Count = 100
+    batch_size: Count = 16
+    learning_rate: Annotated[float, Field(gt=0)] = 1e-4
+    backbone_rate_scale: Weight = 1.0
+    decoder_rate_scale: Weight = 1.0
+    weight_decay: Weight = 0.0
+    schedule: Literal["plateau", "cosine"] = "plateau"
+    clip_norm: Annotated[float, Field(gt=0)] | None = None
+    keep_epoch: Literal["best", "last"] = "best"
+    class_balance: Annotated[float, Field(ge=0, le=1)] = 0.0
+    loss_weights: LossWeights = LossWeights()
+    augment: list[Literal["flip", "rotate", "jitter"]] = ["flip", "rotate"]
+    modality_dropout: Share = 0.0
+    tune_thresholds: bool = False
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    processes: Count = 1
+    precision: Literal["auto", "fp32"] = "auto"
+    seed: Seed = 0
+
+    @property
+    def needs_validation(self) -> bool:
+        """Whether the validation loss steers training, so that cases must be kept back for it."""
+        return self.keep_epoch == "best" or self.schedule == "plateau"
+
+
+class MethodParams(Section):
+    size: Annotated[int, Field(ge=64, le=1024, multiple_of=32)] = 224
+    encoder: str | None = None
+    reduced: bool = False
+    train: dict[str, Any] = {}
+
+
+class Method(MethodParams):
+    name: str
+
+
+class Variant(Section):
+    """Keys of `model` and `train` that differ from those sections; and a method other than MRDF."""
+
+    method: str | None = None
+    model: dict[str, Any] = {}
+    train: dict[str, Any] = {}
+
+
+class Recipe(Section):
+    """Everything that shapes one training run."""
+
+    model: ModelParams
+    train: TrainParams
+    reports: ReportParams
+    method: Method | None = None
+
+    def effective(self, views: dict[str, int]) -> dict[str, Any]:
+        """Without the settings that have no effect on data with these view slots."""
+        recipe = self.model_dump()
+        model = recipe["model"]
+        model["modalities"] = [name for name in views if name in (model["modalities"] or views)]
+        if not (model["cfft"] and len(model["modalities"]) > 1):
+            model.update(cfft=False, rates=None, lrcl=None)
+        if not (model["mfswfm"] and any(views[name] > 1 for name in model["modalities"])):
+            model.update(mfswfm=False, view_embedding=None, window=None)
+        return recipe

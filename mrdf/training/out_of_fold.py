@@ -1,0 +1,54 @@
+"""From the folds' raw outputs to cross-validated predictions, and the calibration that the final model gets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mrdf.data.case import Case
+from mrdf.data.predictions import Predictions
+from mrdf.evaluation.run_record import DECODER_FILE, RUN_FILE, Outputs, Run
+from mrdf.training.calibration import Calibrator
+
+
+@dataclass
+class OutOfFold:
+    runs: list[Run]
+    folds: list[Predictions]
+    """Each was calibrated on the other folds; with the sheet's own split, on its validation cases."""
+    calibrator: Calibrator
+    """Fitted on all of them. Nothing that is reported was scored by it."""
+    for_selection: list[Predictions]
+    """The folds; but the validation cases where the one fold is the hold-out, which must not choose anything."""
+
+
+def predict_out_of_fold(folders: Sequence[Path], cases: Sequence[Case], review_share: float) -> OutOfFold:
+    """`folders` hold the folds of one variant."""
+    runs, by_id = [Run.load(folder / RUN_FILE) for folder in folders], {case.id: case for case in cases}
+
+    def fit(outputs: list[Outputs], run: Run) -> Calibrator:
+        logits = np.concatenate([part.logits for part in outputs])
+        fitted = [by_id[case_id] for part in outputs for case_id in part.case_ids]
+        weights = np.array(run.class_weights)
+        return Calibrator.fit(logits, fitted, run.layout, weights, run.recipe.train.tune_thresholds, review_share)
+
+    unseen = [run.test for run in runs] if len(runs) > 1 else [runs[0].validation]
+    folds = []
+    for run, folder in zip(runs, folders, strict=True):
+        calibrator = fit([outputs for outputs in unseen if outputs is not run.test], run)
+        folds.append(_decide(run, run.test, calibrator, folder / DECODER_FILE))
+    calibrator = fit(unseen, runs[0])
+    return OutOfFold(runs, folds, calibrator, folds if len(runs) > 1 else [_decide(runs[0], unseen[0], calibrator)])
+
+
+def _decide(run: Run, outputs: Outputs, calibrator: Calibrator, decoder: Path | None = None) -> Predictions:
+    probabilities, decisions, confidence = calibrator.rule.apply(calibrator.mix(np.array(outputs.logits)))
+    drafts = outputs.drafts
+    if decoder and decoder.exists():
+        # Loading torch takes seconds.
+        from mrdf.training.predicting import draft_from_saved
+
+        drafts = draft_from_saved(run, decoder, decisions)
+    doubted = calibrator.rule.doubts(confidence.min(1))
+    return Predictions.of(run.layout, outputs.case_ids, probabilities.round(7), decisions, drafts, doubted)
