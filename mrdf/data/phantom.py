@@ -71,7 +71,7 @@ def describe(lesions: list[Lesion]) -> tuple[list[str], str]:
         "ischemia": kinds.count("ischemia") >= 2,
         "retinopathy": "haemorrhage" in kinds and "leakage" in kinds,
     }
-    labels = [label for label, found in present.items() if found] or ["normal"]
+    labels = [label for label, planted in present.items() if planted] or ["normal"]
     patches = {0: "各方位灌注良好。", 1: "单个方位可见局部暗区。"}
     sentences = [
         "彩照可见黄白色玻璃膜疣。" if present["drusen"] else "彩照未见异常沉积。",

@@ -11,6 +11,7 @@ from natsort import natsorted
 from mrdf.config.preparation_params import SplitParams
 from mrdf.core.errors import InputError
 from mrdf.core.files import Record
+from mrdf.core.union_find import connected_components
 from mrdf.data.case import Case
 from mrdf.data.dataset import Dataset
 from mrdf.data.names import folded
@@ -65,20 +66,13 @@ class Splits(Record):
 
 def linked_groups(cases: Sequence[Case]) -> np.ndarray:
     """A number for each case, equal for cases joined by a patient or a copy of an image, however indirectly."""
-    parent = list(range(len(cases)))
-
-    def root(index: int) -> int:
-        while parent[index] != index:
-            parent[index] = parent[parent[index]]
-            index = parent[index]
-        return index
-
     first: dict[str, int] = {}
-    for index, case in enumerate(cases):
-        for link in (f"patient {case.patient}", *case.identities):
-            low, high = sorted((root(index), root(first.setdefault(link, index))))
-            parent[high] = low
-    return np.unique([root(index) for index in range(len(cases))], return_inverse=True)[1]
+    links = (
+        (index, first.setdefault(shared, index))
+        for index, case in enumerate(cases)
+        for shared in (f"patient {case.patient}", *case.identities)
+    )
+    return np.unique(connected_components(len(cases), links), return_inverse=True)[1]
 
 
 def stratify(cases: Sequence[Case], schema: Schema, shares: Sequence[float], seed: int) -> np.ndarray:

@@ -26,7 +26,7 @@ def first(tmp_path_factory):
     """A workspace with a champion, whose next `dvc repro` has every stage to run."""
     folder = tmp_path_factory.mktemp("drills") / "first"
     settings = ["phantom.cases=240", "split.folds=2", "train.epochs=6", "train.batch_size=8", "ablations={}"]
-    run(folder.parent, "mrdf", "init", folder, *(f"--set={own}" for own in settings), "--set=train.precision=fp32")
+    run(folder.parent, "mrdf", "init", folder, *(f"--set={item}" for item in settings), "--set=train.precision=fp32")
     silent(folder, "dvc", "repro", "register")
     set_params(folder, phantom={"cases": 101}, train={"epochs": 4})
     return folder

@@ -38,8 +38,8 @@ def test_more_data_is_promoted_shuffled_labels_are_refused_and_rollback_restores
     rows = read_rows(write_phantom(tmp_path / "data", PhantomParams(cases=400)))
     study, header = tmp_path / "study", list(rows[0])[:-1]
 
-    def write_month(number, own):
-        write_rows(tmp_path / f"data/month-{number}.csv", [header, *([row[name] for name in header] for row in own)])
+    def write_month(number, item):
+        write_rows(tmp_path / f"data/month-{number}.csv", [header, *([row[name] for name in header] for row in item)])
 
     def predictions():
         return run(study, "mrdf", "predict", "../new.csv", "--images", "../data").stdout
@@ -47,7 +47,7 @@ def test_more_data_is_promoted_shuffled_labels_are_refused_and_rollback_restores
     write_month(1, rows[:160])
     write_rows(tmp_path / "new.csv", [header, *(list(row.values())[:-1] for row in rows[:5])])
     settings = ["split.folds=2", "split.holdout=0.25", "train.epochs=8", "train.batch_size=8"]
-    options = [f"--set={own}" for own in (*settings, f"registry.tracking_uri={STORE}")]
+    options = [f"--set={item}" for item in (*settings, f"registry.tracking_uri={STORE}")]
     run(tmp_path, "mrdf", "init", study, "--sheet", "data/month-*.csv", "--preset", "demo", *options)
     with started(study, "mrdf", "run") as flow:
         wait_for(lambda: stage_process(study, "train", "mrdf", "1")).kill()

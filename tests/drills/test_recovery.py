@@ -99,4 +99,4 @@ def test_a_fresh_clone_pulls_the_results_without_training(undisturbed, tmp_path)
     run(clone, "dvc", "pull")
     assert (clone / "results/report.html").read_bytes() == (source / "results/report.html").read_bytes()
     assert not any(name.startswith(("train", "final", "export")) for name in stages_run(run(clone, "dvc", "repro")))
-    assert len({read_json(own / "results/registration.json")["bundle"] for own in (clone, source)}) == 1
+    assert len({read_json(item / "results/registration.json")["bundle"] for item in (clone, source)}) == 1

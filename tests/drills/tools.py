@@ -34,18 +34,18 @@ def silent(folder, *command, **options):
 
 def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
-    while not (found := condition()):
+    while not (actual := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.1)
-    return found
+    return actual
 
 
 def processes_in(folder):
-    return [own for own in psutil.process_iter(["cwd", "cmdline"]) if own.info["cwd"] == str(folder)]
+    return [item for item in psutil.process_iter(["cwd", "cmdline"]) if item.info["cwd"] == str(folder)]
 
 
 def stage_process(folder, *words):
-    return next((own for own in processes_in(folder) if own.info["cmdline"][-len(words) :] == list(words)), None)
+    return next((item for item in processes_in(folder) if item.info["cmdline"][-len(words) :] == list(words)), None)
 
 
 @contextmanager

@@ -57,9 +57,9 @@ def convolve(conv, grid, stride, top=0, left=0):
     return result
 
 
-def mca(module, own, others, rate, heads):
+def mca(module, item, others, rate, heads):
     """Equations 8 and 9."""
-    side, width = math.isqrt(len(own)), own.shape[1]
+    side, width = math.isqrt(len(item)), item.shape[1]
     keys, values = [[], []], [[], []]
     for branch, scale in enumerate(module.scales):
         convolutions = {8: 3, 4: 2, 2: 1, 1: 1}[rate >> branch]
@@ -74,7 +74,7 @@ def mca(module, own, others, rate, heads):
             keys[branch] += kv[:, :, 0].reshape(-1, heads // 2, width // heads)
             values[branch] += value.reshape(-1, heads // 2, width // heads)
     result = []
-    for token in own:
+    for token in item:
         query, mixed = linear(module.query, token).view(heads, -1), []
         for i in range(heads):
             branch, head = (0, i) if i < heads / 2 else (1, i - heads // 2)

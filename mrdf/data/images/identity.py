@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from mrdf.core.errors import InputError
+from mrdf.core.union_find import connected_components
 from mrdf.data.images.decode import Frame, Source, decode
 
 # Registries keep fingerprints for years: whatever changes a thumbnail needs a new version.
@@ -55,20 +56,10 @@ def group_copies(fingerprints: Sequence[str]) -> np.ndarray:
     """A number for each fingerprint, equal for copies of one photograph, whatever their order."""
     distinct = sorted(set(fingerprints))
     records = _records(distinct)
-    parents = list(range(len(distinct)))
-
-    def root(index: int) -> int:
-        while parents[index] != index:
-            parents[index] = parents[parents[index]]
-            index = parents[index]
-        return index
-
     candidates = _candidate_pairs(records)
-    for start in range(0, len(candidates), BATCH):
-        pairs = candidates[start : start + BATCH]
-        for first, second in pairs[_are_copies(records[pairs[:, 0]], records[pairs[:, 1]])].tolist():
-            parents[root(second)] = root(first)
-    groups = {text: root(index) for index, text in enumerate(distinct)}
+    batches = (candidates[start : start + BATCH] for start in range(0, len(candidates), BATCH))
+    copies = (pair for pairs in batches for pair in pairs[_are_copies(*records[pairs.T])].tolist())
+    groups = dict(zip(distinct, connected_components(len(distinct), copies), strict=True))
     return np.array([groups[text] for text in fingerprints], np.int64)
 
 

@@ -9,7 +9,7 @@ from mrdf.data.text.segment import HAN, chinese_tokenizer
 
 _STAFF = "(?:报告|审核|检查|申请|送检|诊断|操作|复核|签发|阅片|记录|录入|联系|拍摄)"
 _ROLE = "(?:医师|医生|技师|大夫|护士|主任|教授|先生|女士)"
-FIELD = rf"(?:(?:{_ROLE}|{_STAFF}[人者员])(?:签名|签字)?|审核|签名|签字|术者|阅片|复核|姓 *名)"
+FIELD = rf"(?:(?:{_ROLE}|{_STAFF}[人者员])(?:签名|签字)?|审核|签名|签字|术者|阅片|录入|复核|姓 *名)"
 
 _LABEL = re.compile(rf"(?:(?P<field>{FIELD})|患者|患儿|病人|家属)(?P<colon>[】\]]? ?[:：]|[】\]])? *")
 _NAME = re.compile(rf"(?!{NAME_LIKE_TERM}){SURNAME} *{GIVEN_NAME_CHARACTER}{{1,2}}")

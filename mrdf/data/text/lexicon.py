@@ -83,7 +83,8 @@ def is_clinical(word: str) -> bool:
     parts = re.split(r"[-'’]", word.lower())
     # Only the last part of a compound counts, or "Al-Example" and "A-Ming" would be clinical.
     part = parts[0] if parts[-1] == "s" else parts[-1]
-    return part in _CLINICAL_WORDS or bool(_CLINICAL_FORM.match(part))
+    has_medical_prefix = len(parts) > 1 and parts[0] in ("anti", "non", "pre", "post", "sub", "peri", "intra")
+    return has_medical_prefix or part in _CLINICAL_WORDS or bool(_CLINICAL_FORM.match(part))
 
 
 def is_eponym(word: str) -> bool:

@@ -5,7 +5,7 @@ from mrdf.core import paths
 from mrdf.core.files import FORMAT, write_json
 from mrdf.data.dataset import Dataset
 from mrdf.data.predictions import Predictions
-from mrdf.evaluation.plan import Plan
+from mrdf.evaluation.table_plan import Plan
 from mrdf.evaluation.report_metrics import ReportScorer
 from mrdf.evaluation.scoring import score
 from mrdf.evaluation.summary import Ablation, Evaluation, summarize

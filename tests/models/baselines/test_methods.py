@@ -99,8 +99,8 @@ def test_the_documented_method_of_ones_own_learns(train, tmp_path):
 
 
 def test_fetch_knows_a_methods_weights():
-    found = pretrained_networks(Params().recipe_of(Variant(method="transmed")))
-    assert found == {"resnet50.a1_in1k", Params().model.backbone}
+    actual = pretrained_networks(Params().recipe_of(Variant(method="transmed")))
+    assert actual == {"resnet50.a1_in1k", Params().model.backbone}
 
 
 def test_neighbourhood_attention_is_a_softmax_over_the_nearest_seven_by_seven():

@@ -30,8 +30,8 @@ def test_agrees_with_equations_3_to_5(grid, views, window):
         ]
         parts = (block.norm1, block.qkv, block.proj, block.norm2, block.ffn)
         expected = literal.transformer_layer(expected, lambda i, j, w=windows: w[i] == w[j], *parts, heads=2)
-    found = module(tokens[None], torch.ones(1, views, dtype=torch.bool))
-    torch.testing.assert_close(found.flatten(0, 2), expected)
+    actual = module(tokens[None], torch.ones(1, views, dtype=torch.bool))
+    torch.testing.assert_close(actual.flatten(0, 2), expected)
 
 
 GRIDS = pytest.mark.parametrize(("grid", "window"), [(14, 7), (8, 7), (9, 7), (5, 3), (4, 7)])

@@ -3,7 +3,7 @@ import pytest
 from mrdf.config.catalogue import check_tables
 from mrdf.config.params import Params
 from mrdf.core.errors import InputError
-from mrdf.evaluation.plan import plan_tables
+from mrdf.evaluation.table_plan import plan_tables
 from tests.helpers import schema_of
 
 ABLATIONS = Params(tables=["table5", "table6", "table7", "table8", "modalities"])
