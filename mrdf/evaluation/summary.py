@@ -12,10 +12,10 @@ from mrdf.data.case import Case
 from mrdf.data.predictions import Predictions
 from mrdf.evaluation.intervals import Difference
 from mrdf.evaluation.metrics import Metrics, rounded
-from mrdf.evaluation.table_plan import Plan
 from mrdf.evaluation.report_metrics import ReportScorer
 from mrdf.evaluation.run_record import Epoch, Run
 from mrdf.evaluation.scoring import Scores, score
+from mrdf.evaluation.table_plan import Plan
 
 PROBE, SHORTCUT = "linear probe", "view counts and image sizes"
 

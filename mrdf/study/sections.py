@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from mrdf.data.checks.findings import NO_PATIENT_COLUMN, Summary
 from mrdf.data.schema import Schema, Target
 from mrdf.data.text.segment import TOKENIZER
-from mrdf.evaluation.table_plan import Plan
 from mrdf.evaluation.scoring import Curve, Scores, TargetScores
 from mrdf.evaluation.summary import PROBE, SHORTCUT, Ablation, Baselines, Evaluation, VariantSummary
+from mrdf.evaluation.table_plan import Plan
 from mrdf.study.tables import REPORTS, TITLES, Table, format_metric, paper_tables, with_interval
 
 COMPARED = ("accuracy", "f1", "auroc")

@@ -21,7 +21,8 @@ _LABELLED = re.compile(
     r"|author|reviewer|attending|grader|reader|photographer|technician|operator|cc) ?:)"
     rf"|(?:{FIELD}|患者)[:：】]) *(?!{_TITLE}))"
     rf"(?P<run>{_PARTICLES}{_WORD}(?:(?:, ?| and | & |[ /^]|(?<=\.)){_PARTICLES}{_WORD}){{0,7}}"
-    r"|(?:(?<=: )|(?<=[gG]raded by )|(?<=[sS]igned by )|(?<=Dr )|(?<=Dr\. ))(?:dr\.? )?[a-z][a-z._]*[a-z]\d*(?: [a-z]+)?(?=[.,;\n]| on\b| ?\x00|$))"
+    r"|(?:(?<=: )|(?<=[gG]raded by )|(?<=[sS]igned by )|(?<=Dr )|(?<=Dr\. ))"
+    r"(?:dr\.? )?[a-z][a-z._]*[a-z]\d*(?: [a-z]+)?(?=[.,;\n]| on\b| ?\x00|$))"
 )
 _LABEL_HINT = re.compile(r"[bB][yY]\b|[:：】/]|[DMPNS](?:r|s|x|RS|ROF|iss|octor|urse|ister|ear)|egards|rely|fully")
 _DESCRIPTION = re.compile(

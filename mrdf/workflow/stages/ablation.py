@@ -5,10 +5,10 @@ from mrdf.core import paths
 from mrdf.core.files import FORMAT, write_json
 from mrdf.data.dataset import Dataset
 from mrdf.data.predictions import Predictions
-from mrdf.evaluation.table_plan import Plan
 from mrdf.evaluation.report_metrics import ReportScorer
 from mrdf.evaluation.scoring import score
 from mrdf.evaluation.summary import Ablation, Evaluation, summarize
+from mrdf.evaluation.table_plan import Plan
 from mrdf.training.out_of_fold import predict_out_of_fold
 from mrdf.workflow.stages.evaluate import headline_metrics, show
 from mrdf.workflow.stages.folds import fold_folder, table_folder

@@ -7,8 +7,8 @@ from mrdf.core import paths
 from mrdf.core.files import write_text
 from mrdf.core.terminal import say
 from mrdf.data.dataset import Dataset
-from mrdf.evaluation.table_plan import plan_tables
 from mrdf.evaluation.run_record import RUN_FILE, Run
+from mrdf.evaluation.table_plan import plan_tables
 from mrdf.workflow.stages.folds import fold_folder
 
 # Starting Python, loading the model and predicting.

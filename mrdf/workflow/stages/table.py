@@ -5,8 +5,8 @@ import shutil
 from mrdf.config.params import Params
 from mrdf.core import paths
 from mrdf.core.files import write_text
-from mrdf.evaluation.table_plan import Plan
 from mrdf.evaluation.run_record import RUN_FILE
+from mrdf.evaluation.table_plan import Plan
 from mrdf.workflow.stages.folds import table_folder
 from mrdf.workflow.stages.train import checkpoint_path, run_digest, train_into
 
