@@ -41,6 +41,9 @@ def artifacts_uri() -> str:
 
 def open_database() -> MlflowClient:
     """Call this with the store's lock held."""
+    if not paths.MLFLOW_DATABASE.exists():
+        # SQLite would create it without write access for a group.
+        paths.MLFLOW_DATABASE.touch()
     try:
         _upgrade(_checked_schema())
         client = MlflowClient(sqlite_uri(), sqlite_uri())
