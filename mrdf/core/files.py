@@ -23,7 +23,11 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
+        scratch.touch()
+        mode = scratch.stat().st_mode
         yield scratch
+        # safetensors makes its files private, whatever the umask.
+        scratch.chmod(mode)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
