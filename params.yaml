@@ -15,6 +15,8 @@ data:
   columns:
     case: null
     patient: null
+    # L or R, OD or OS, left or right, 左 or 右.
+    eye: null
     # A wide sheet: each modality's columns, one a view, such as {cfp: [cfp], ffa: [ffa_1, ffa_2]}.
     modalities: {}
     # A long sheet, one row an image. `view` orders a case's frames; without it, file names do.
@@ -59,7 +61,7 @@ images:
   size: 48
   # Crop photographs to the retina. OCT scans are always left whole.
   crop: true
-  # Of a multi-frame DICOM or TIFF file: a number from 1, or middle. With null, such a file is an error.
+  # Of a multi-frame DICOM or TIFF file: a number from 1, or middle. With null, its frames are a sequence of views.
   frame: null
 
 reports:

@@ -31,6 +31,7 @@ def _valid_encoding(name: str) -> str:
 class Columns(Section):
     case: str | None = None
     patient: str | None = None
+    eye: str | None = None
     modalities: dict[str, Annotated[list[str], Field(min_length=1, max_length=MAX_VIEWS)]] = {}
     modality: str | None = None
     path: str | None = None

@@ -1,10 +1,11 @@
-"""When two spellings mean the same header, class or patient."""
+"""When two spellings mean the same header, class, eye or patient."""
 
 import re
 import unicodedata
 from functools import lru_cache
 
 MANGLED_NUMBER = r"^\d(?:[.,]\d+)?[eE]\+\d+$"
+EYES = dict.fromkeys(("left", "l", "os", "le", "左"), "left") | dict.fromkeys(("right", "r", "od", "re", "右"), "right")
 
 
 def folded(text: str) -> str:
@@ -21,6 +22,12 @@ def header_key(header: str) -> str:
 def class_key(label: str) -> str:
     key = folded(label)
     return f"{float(key):.12g}" if re.fullmatch(r"-?\d+(\.\d+)?(e[+-]?\d+)?", key) else key
+
+
+@lru_cache(maxsize=1_000)
+def eye_key(text: str) -> str:
+    """left, right, or nothing."""
+    return EYES.get(re.sub(r"\.|eye|眼", "", header_key(text)), "")
 
 
 def patient_key(patient_id: str) -> str:

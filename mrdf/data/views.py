@@ -1,11 +1,15 @@
 """Putting a case's images into a model's view slots, the same way in training and prediction."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
 from typing import TypeVar
 
 from natsort import natsort_keygen, ns
 
-from mrdf.data.case import View
+from mrdf.data.case import Case, View
+from mrdf.data.images.decode import Frame, count_frames
 
 Item = TypeVar("Item")
 natural = natsort_keygen(alg=ns.IGNORECASE)
@@ -20,6 +24,21 @@ def sampled(frames: Sequence[Item], slots: int) -> list[Item | None]:
     if slots == 1:
         return [frames[len(frames) // 2]]
     return [frames[round(slot * (len(frames) - 1) / (slots - 1))] for slot in range(slots)]
+
+
+def with_frames(case: Case, frame: Frame) -> Case:
+    """The case with each multi-frame file as all its frames, ready to be sampled. Reads the files' headers.
+
+    `frame` is images.frame, which chooses one instead, as `name#3` does.
+    """
+
+    def frames(view: View | None) -> list[View | None]:
+        count = count_frames(Path(view.path)) if view and view.path and view.frame is None else 1
+        return [replace(view, frame=number + 1) for number in range(count)] if view and count > 1 else [view]
+
+    if frame is not None:
+        return case
+    return replace(case, views={name: [*chain(*map(frames, slots))] for name, slots in case.views.items()})
 
 
 def in_order(views: Iterable[View]) -> list[View]:

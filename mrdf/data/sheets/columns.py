@@ -16,6 +16,7 @@ from mrdf.data.text.identifiers import without_identifiers
 STANDARD = {
     "case": "case_id",
     "patient": "patient_id",
+    "eye": "eye",
     "modality": "modality",
     "path": "path",
     "view": "view",
@@ -93,7 +94,7 @@ def columns_to_predict(table: Table, trained: Columns) -> Columns:
     """The training layout without its targets. Image columns may be absent."""
     spelled = {header_key(name): name for name in table.header}
     columns = Columns(modalities=trained.modalities)
-    for role in ("case", "modality", "path", "view") if trained.path else ("case",):
+    for role in ("case", "patient", "eye", *(("modality", "path", "view") if trained.path else ())):
         setattr(columns, role, spelled.get(header_key(getattr(trained, role) or STANDARD[role])))
     images = image_columns(columns)
     long_needs = (columns.case, columns.path, columns.modality or not trained.modality)

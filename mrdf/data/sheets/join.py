@@ -28,10 +28,12 @@ def join_rows(rows: Sequence[Case]) -> Case:
     views = [view for row in rows for view in row.images]
     modalities = dict.fromkeys(view.modality for view in views)
     targets = dict.fromkeys(target for row in rows for target in row.labels)
+    eyes = {row.eye for row in rows} - {""}
     return Case(
         rows[0].id,
         {name: [*in_order(view for view in views if view.modality == name)] for name in modalities},
         patient_id=max(row.patient_id for row in rows),
+        eye=eyes.pop() if len(eyes) == 1 else "",
         labels={target: max(row.labels.get(target, []) for row in rows) for target in targets},
         report=max(row.report for row in rows),
         split=max(row.split for row in rows),

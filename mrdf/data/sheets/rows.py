@@ -9,7 +9,7 @@ from natsort import natsorted
 from mrdf.config.data_params import Columns
 from mrdf.core.errors import InputError
 from mrdf.data.case import Case, View
-from mrdf.data.names import class_key, folded, header_key
+from mrdf.data.names import class_key, eye_key, folded, header_key
 from mrdf.data.sheets.columns import named_columns
 from mrdf.data.sheets.locate import IMAGE_SUFFIXES, Locator
 from mrdf.data.sheets.table_files import Table
@@ -48,6 +48,7 @@ def read_rows(table: Table, columns: Columns, images: Path) -> Iterator[Case]:
             case.views[modality] = [located(case, modality, columns.path, cells[columns.path], order)]
         case.id = cells[columns.case] if columns.case else next((view.cell for view in case.images), f"row {number}")
         case.patient_id = cells[columns.patient] if columns.patient else case.id
+        case.eye = eye_key(cells[columns.eye]) if columns.eye else ""
         case.report = cells[columns.report] if columns.report else ""
         side = folded(cells[columns.split]) if columns.split else ""
         case.split = SPLIT_NAMES.get(side, side)
