@@ -9,7 +9,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from mrdf.cli import manage_versions, measure, operate, predict, prepare_workspace
+from mrdf.cli import make_sheet, manage_versions, measure, operate, predict, prepare_workspace
 from mrdf.core.access import write_private_files
 from mrdf.core.errors import InputError
 from mrdf.core.terminal import say
@@ -39,6 +39,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
+    make_sheet.sheet,
     prepare_workspace.init,
     prepare_workspace.check,
     prepare_workspace.upgrade,

@@ -23,7 +23,9 @@ SHOWN_FAILURES = 10
 
 
 def predict(
-    sheet: Annotated[Path | None, Argument(help="Laid out as the training sheet; it needs no targets.")] = None,
+    sheet: Annotated[
+        Path | None, Argument(help="A sheet, which needs no targets; or a folder of images or DICOM.")
+    ] = None,
     images: Annotated[Path | None, Option(metavar="DIR", help="Where the sheet's image paths start.")] = None,
     image: Annotated[
         list[str] | None,
@@ -48,7 +50,7 @@ def predict(
     from mrdf.registry.registered_predictor import Predictor
 
     if bool(sheet) == bool(image):
-        raise InputError("Give either a sheet, or one case's files as --image NAME=FILE.")
+        raise InputError("Give either a sheet or a folder, or one case's files as --image NAME=FILE.")
     if out and out.suffix.lower() not in (".csv", ".json"):
         raise InputError(f"--out must end in .csv or .json, not {out.name}.")
     if out:

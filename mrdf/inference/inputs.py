@@ -4,45 +4,68 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Mapping, Sequence
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
+import numpy as np
+from PIL import Image
+
+from mrdf.config.data_params import Columns
 from mrdf.core.errors import InputError, did_you_mean
 from mrdf.core.terminal import say
 from mrdf.data.case import Case, View
-from mrdf.data.names import header_key
-from mrdf.data.sheets.columns import columns_to_predict, image_columns, unused_columns
+from mrdf.data.images.decode import count_frames
+from mrdf.data.names import eye_key, header_key, patient_key
+from mrdf.data.sheets import dicom_folder
+from mrdf.data.sheets.columns import STANDARD, columns_to_predict, image_columns, unused_columns
 from mrdf.data.sheets.join import join_rows
 from mrdf.data.sheets.reader import group_by_id, images_folder, open_table
 from mrdf.data.sheets.rows import read_folder, read_rows
-from mrdf.data.sheets.table_files import Table
-from mrdf.data.views import sampled
+from mrdf.data.sheets.table_files import Table, cell_text
+from mrdf.data.views import sampled, with_frames
+from mrdf.inference.results import IDENTIFIERS
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from mrdf.inference.bundle import Manifest
 
-File = str | os.PathLike[str] | bytes | View
+File = str | os.PathLike[str] | bytes | BinaryIO | Image.Image | np.ndarray | View
 Files = Mapping[str, File | Sequence[File | None] | None]
+Images = Files | File | Sequence[File | None]
+SHOWN_SKIPS = 10
 
 
-def case_from_files(manifest: Manifest, files: Files, case_id: str) -> Case:
-    """A key is a modality, with its views in order, or the name of one view's column."""
+def case_from_files(manifest: Manifest, files: Images, case_id: str) -> Case:
+    """A key is a modality, with its views in order, or one view's column. A model of one modality needs no key."""
     slots = manifest.layout.views
+    if not isinstance(files, Mapping):
+        if len(slots) > 1:
+            raise InputError(f"Give the images as a dict with the keys {', '.join(slots)}, not {type(files).__name__}.")
+        files = dict.fromkeys(slots, files)
     views: dict[str, list[View | None]] = {modality: [None] * count for modality, count in slots.items()}
     places = {name: (modality, slot) for modality in slots for slot, name in enumerate(manifest.view_names(modality))}
     places |= {modality: (modality, -1) for modality in slots}
     by_key = {header_key(name): place for name, place in places.items()}
+    every_view: list[View] = []
     for key, value in files.items():
-        if header_key(key) not in by_key:
-            raise InputError(f"This model takes no {key!r}. {did_you_mean(key, places)}")
+        if header_key(str(key)) not in by_key:
+            raise InputError(f"This model takes no {key!r}. {did_you_mean(str(key), places)}")
         modality, first = by_key[header_key(key)]
-        listed = value if isinstance(value, Sequence) and not isinstance(value, str | bytes) else [value]
+        listed = value if isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray) else [value]
         given = [None if file is None else _view(file, key) for file in listed]
         room = slots[modality] if first < 0 else 1
-        if first < 0 and manifest.is_sequence(modality):
-            given = sampled([view for view in given if view], room)
+        present = [view for view in given if view]
+        frames = [frame for view in present for frame in _frames(view, manifest)]
+        every_view += present
+        if (first < 0 and manifest.is_sequence(modality)) or (len(present) < len(frames) and len(given) <= room):
+            given = sampled(frames, room)
         if len(given) > room:
             raise InputError(f"{key} takes at most {room} images, and {len(given)} were given.")
         for slot, view in enumerate(given, start=max(first, 0)):
@@ -51,25 +74,98 @@ def case_from_files(manifest: Manifest, files: Files, case_id: str) -> Case:
                 if views[modality][slot]:
                     raise InputError(f"{column} was given twice.")
                 views[modality][slot] = replace(view, modality=modality, column=column)
-    return Case(case_id, views)
+    return _with_eye_from_tags(Case(case_id, views), every_view)
 
 
-def _view(file: File, key: str) -> View:
-    if isinstance(file, bytes):
+def _view(file: object, key: str) -> View:
+    if isinstance(file, str | os.PathLike):
+        if not os.path.isfile(file):  # noqa: PTH113
+            raise InputError(f"There is no image at {file}.")
+        return View("", os.fspath(file), cell=os.fspath(file))
+    if isinstance(file, bytes | bytearray | Image.Image | np.ndarray) or _is_open_file(file):
         file = View("", content=file, cell=f"the {key} image")
-    if isinstance(file, View):
-        return replace(file, content=io.BytesIO(file.content)) if isinstance(file.content, bytes) else file
-    if not Path(file).is_file():
-        raise InputError(f"There is no image at {file}.")
-    return View("", os.fspath(file), cell=os.fspath(file))
+    if not isinstance(file, View):
+        raise InputError(
+            f"{key} takes a path, bytes, an open file, a PIL image or a numpy array, not {type(file).__name__}."
+        )
+    return replace(file, content=io.BytesIO(file.content)) if isinstance(file.content, bytes | bytearray) else file
+
+
+def _is_open_file(value: object) -> bool:
+    return hasattr(value, "seek") and hasattr(value, "read")
+
+
+@contextmanager
+def _opened(view: View) -> Iterator[BinaryIO]:
+    """An upload stays open, and is rewound. An image in memory has no header."""
+    if view.content is None:
+        with Path(view.path).open("rb") as file:
+            yield file
+    elif _is_open_file(view.content):
+        try:
+            yield view.content
+        finally:
+            view.content.seek(0)
+    else:
+        yield io.BytesIO()
+
+
+def _frames(view: View, manifest: Manifest) -> list[View]:
+    if view.frame is not None or manifest.images.frame is not None:
+        return [view]
+    count = count_frames(cast(Path, SimpleNamespace(open=lambda _: _opened(view))))
+    return [replace(view, frame=number + 1) for number in range(count)] if count > 1 else [view]
+
+
+def _with_eye_from_tags(case: Case, views: Sequence[View]) -> Case:
+    patients, eyes = {}, set()
+    for view in views:
+        # A file that cannot be read fails later, when decoding says why.
+        with suppress(Exception), _opened(view) as file:
+            patient, sides = dicom_folder.patient_and_eyes(file)
+            eyes |= sides
+            if patient:
+                patients[patient_key(patient)] = view.name
+    if len(patients) > 1:
+        raise InputError(f"{' and '.join(list(patients.values())[:2])} are of different patients, by their DICOM tags.")
+    if eyes:
+        case.groups["eye"] = _one_eye(eyes)
+        case.eye = eye_key(case.groups["eye"])
+    return case
+
+
+def _one_eye(eyes: set[str]) -> str:
+    return "both" if len(eyes - {""}) > 1 else max(eyes)
+
+
+def is_data_frame(value: object) -> bool:
+    """The base install has no pandas."""
+    return "pandas" in sys.modules and isinstance(value, sys.modules["pandas"].DataFrame)
+
+
+def table_from_frame(frame: DataFrame) -> Table:
+    import pandas as pd
+
+    def text(value: Any, column: str) -> str:
+        if isinstance(value, bytes | Image.Image) or getattr(value, "ndim", 0) > 0:
+            raise InputError(
+                f"The frame's column {column!r} holds {type(value).__name__}, and a frame takes the images' paths. "
+                "Give images in memory to `predict` as a dict, a case at a time."
+            )
+        # Unlike a workbook's, a frame's long integers are exact.
+        return "" if pd.isna(value) is True else str(value) if isinstance(value, int) else cell_text(value)
+
+    if frame.index.name and frame.index.name not in frame.columns:
+        frame = frame.reset_index()
+    header = [str(name).strip() for name in frame.columns]
+    cells = [list(map(text, row, header)) for row in frame.itertuples(index=False)]
+    return Table("The input", header, list(enumerate(cells, start=1)))
 
 
 def cases_from_sheet(manifest: Manifest, sheet: Path, images: Path | None, encoding: str) -> list[Case]:
+    sheet = dicom_folder.export_folder(sheet)
     if sheet.is_dir():
-        modality, *others = manifest.layout.views
-        if others or manifest.layout.views[modality] > 1:
-            raise InputError(f"{sheet} is a folder, but this model takes several images a case. Give a sheet.")
-        cases = [replace(case, labels={}) for case in read_folder(sheet, modality)]
+        cases = (_cases_from_export if dicom_folder.holds_dicom(sheet) else _cases_from_images)(manifest, sheet)
     elif sheet.is_file():
         table = open_table(sheet, manifest.columns, encoding)
         cases = cases_from_table(manifest, table, images_folder(images, sheet.parent))
@@ -80,10 +176,68 @@ def cases_from_sheet(manifest: Manifest, sheet: Path, images: Path | None, encod
     return cases
 
 
+def _cases_from_images(manifest: Manifest, folder: Path) -> list[Case]:
+    modality, *others = manifest.layout.views
+    if others or manifest.layout.views[modality] > 1:
+        raise InputError(f"{folder} is a folder, but this model takes several images a case. Give a sheet.")
+    cases = (replace(case, labels={}) for case in read_folder(folder, modality))
+    return [arrange_for(manifest, with_frames(case, manifest.images.frame)) for case in cases]
+
+
+def _cases_from_export(manifest: Manifest, folder: Path) -> list[Case]:
+    export = dicom_folder.read_export(folder, folder)
+    table, position = export.table, dicom_folder.COLUMNS.index("modality")
+    photographs = _photographs_beside(manifest, folder, export)
+    for note in export.notes(SHOWN_SKIPS):
+        say(note)
+    renamed = _modality_names(manifest, {row[position] for _, row in table.rows})
+    for _, row in table.rows:
+        row[position] = renamed.get(row[position], row[position])
+    roles = {role: STANDARD[role] for role in ("case", "patient", "eye", "modality", "path", "view")}
+    columns = Columns.model_validate(roles | {"groups": IDENTIFIERS})
+    return _read_cases(manifest, table, columns, folder.resolve()) + photographs
+
+
+def _photographs_beside(manifest: Manifest, folder: Path, export: dicom_folder.Export) -> list[Case]:
+    """Ordinary images are an export's previews, unless the folder mostly holds those."""
+    others = set(export.skipped.get(dicom_folder.NOT_DICOM, ()))
+    num_dicom = len(export.table.rows) + sum(map(len, export.skipped.values())) - len(others)
+    if len(others) <= num_dicom or sum(manifest.layout.views.values()) > 1:
+        return []
+    cases = [case for case in _cases_from_images(manifest, folder) if case.id in others]
+    if len(cases) <= num_dicom:
+        return []
+    export.skipped[dicom_folder.NOT_DICOM] = sorted(others - {case.id for case in cases})
+    return [replace(case, groups=dict.fromkeys(IDENTIFIERS, "")) for case in cases]
+
+
+def _modality_names(manifest: Manifest, exported: set[str]) -> dict[str, str]:
+    """The model's name for each modality of an export. A model's only one may say nothing of its kind."""
+    name, *others = names = list(manifest.layout.views)
+    kinds = list(map(dicom_folder.modality_named, names))
+    if others or kinds[0] or not exported:
+        return {kind: name for kind, name in zip(kinds, names, strict=True) if kinds.count(kind) == 1}
+    if "cfp" not in exported and len(exported) > 1:
+        raise InputError(
+            f"This model takes {name!r}, and the export has {', '.join(sorted(exported))}. Run `mrdf sheet`, "
+            f"change the right modality to {name!r} in the sheet, and predict from that."
+        )
+    chosen = "cfp" if "cfp" in exported else min(exported)
+    say(f"This model takes {name!r}, and is given the export's {chosen} images as that.")
+    return {chosen: name}
+
+
 def cases_from_table(manifest: Manifest, table: Table, images: Path) -> list[Case]:
     table = replace(table, rows=list(table.rows))
-    columns, taken = columns_to_predict(table, manifest.columns), manifest.layout.views
+    return _read_cases(manifest, table, columns_to_predict(table, manifest.columns), images)
+
+
+def _read_cases(manifest: Manifest, table: Table, columns: Columns, images: Path) -> list[Case]:
+    taken = manifest.layout.views
     cases = list(read_rows(table, columns, images))
+    spelled = {header_key(modality): modality for modality in taken}
+    for view in (view for case in cases for view in case.images):
+        view.modality = spelled.get(header_key(view.modality), view.modality)
     unused = [name for name, holds_images in unused_columns(table, columns).items() if holds_images]
     unused += sorted({view.modality for case in cases for view in case.images} - {*taken, ""})
     if unused:
@@ -92,14 +246,25 @@ def cases_from_table(manifest: Manifest, table: Table, images: Path) -> list[Cas
     header = set(map(header_key, table.header))
     if absent := [name for name in image_columns(columns) if header_key(name) not in header]:
         say(f"{table.name} has no column {', '.join(absent)}: those views are taken as missing.")
-    if columns.path:
-        cases = [join_rows(rows) for rows in group_by_id(cases).values()]
+    if columns.eye or any(case.eye for case in cases):
         for case in cases:
-            if not case.id:
-                case.fault = f"row {case.row}: the case id is blank"
-            elif unnamed := case.views.get(""):
-                case.fault = f"row {unnamed[0] and unnamed[0].row}: the modality is blank"
-    return [arrange_for(manifest, case) for case in cases]
+            case.groups["eye"] = case.eye
+    if columns.path:
+        cases = [_joined(rows, bool(columns.patient)) for rows in group_by_id(cases).values()]
+    return [arrange_for(manifest, with_frames(case, manifest.images.frame)) for case in cases]
+
+
+def _joined(rows: Sequence[Case], has_patients: bool) -> Case:
+    case = join_rows(rows)
+    if "eye" in case.groups:
+        case.groups["eye"] = _one_eye({row.eye for row in rows})
+    if not case.id:
+        case.fault = f"row {case.row}: the case id is blank"
+    elif unnamed := case.views.get(""):
+        case.fault = f"row {unnamed[0] and unnamed[0].row}: the modality is blank"
+    elif has_patients and len({row.patient for row in rows} - {""}) > 1:
+        case.fault = f"row {case.row}: the rows of this case name different patients"
+    return case
 
 
 def arrange_for(manifest: Manifest, case: Case) -> Case:
@@ -114,7 +279,15 @@ def arrange_for(manifest: Manifest, case: Case) -> Case:
             # A column that the model never saw must not stand in for one that it did.
             views[modality] = [named.get(name) for name in names]
             given = list(named.values())
+        elif case.eye and {"left", "right"} <= set(sides := list(map(_eye_of_column, manifest.view_names(modality)))):
+            # The model has slots for each eye, and one eye must not fill the other's.
+            chosen = iter(sampled(given, sides.count(case.eye)))
+            views[modality] = [next(chosen) if side == case.eye else None for side in sides]
         else:
             views[modality] = list(slots) if len(slots) == count and not is_sequence else sampled(given, count)
         faults += [f"{view.name} {view.fault}" for view in given if view.fault]
     return replace(case, views=views, fault=faults[0] if faults else "")
+
+
+def _eye_of_column(name: str) -> str:
+    return max(map(eye_key, re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[左右]", name)), default="")

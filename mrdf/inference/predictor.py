@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -12,13 +13,23 @@ from mrdf.core.errors import InputError, did_you_mean
 from mrdf.core.parallel import parallel_map
 from mrdf.data.case import Case, View
 from mrdf.data.images.prepare import Prepared, prepare
-from mrdf.data.sheets.table_files import Table, cell_text
+from mrdf.data.sheets.reader import images_folder
 from mrdf.inference.bundle import TYPICAL_TOKENS, read_manifest
 from mrdf.inference.drafting import Drafter
 from mrdf.inference.graphs import Graphs
 from mrdf.inference.heatmaps import Explanation, Occlusion, ViewEvidence
-from mrdf.inference.inputs import Files, case_from_files, cases_from_sheet, cases_from_table
-from mrdf.inference.results import LOW_CONFIDENCE, Prediction, TargetAnswer
+from mrdf.inference.inputs import (
+    Images,
+    case_from_files,
+    cases_from_sheet,
+    cases_from_table,
+    is_data_frame,
+    table_from_frame,
+)
+from mrdf.inference.results import IDENTIFIERS, LOW_CONFIDENCE, Prediction, TargetAnswer
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass
@@ -38,30 +49,50 @@ class BundlePredictor:
         self.graphs = Graphs.for_serving(folder)
         self.typical_tokens = np.load(folder / TYPICAL_TOKENS)
 
-    def predict(self, images: Files, case_id: str = "") -> Prediction:
-        """`images` is like {"cfp": "a.jpg", "ffa": ["1.jpg", None, "3.jpg"]}. Bad input raises InputError."""
+    @overload
+    def predict(self, images: Images, case_id: str = "") -> Prediction: ...
+
+    @overload
+    def predict(self, images: "DataFrame") -> "DataFrame": ...
+
+    def predict(self, images: Any, case_id: str = "") -> Any:
+        """`images` is like {"cfp": "a.jpg", "ffa": ["1.jpg", None, "3.jpg"]}. Bad input raises InputError.
+
+        An image is a path, bytes, an open file, a PIL image or a numpy array. A pandas frame goes to `predict_frame`.
+        """
+        if is_data_frame(images):
+            return self.predict_frame(images)
         return self.diagnose(self.encode(case_from_files(self.manifest, images, case_id)))
 
-    def explain(self, images: Files, class_name: str | None = None) -> Explanation:
+    def explain(self, images: Images, class_name: str | None = None) -> Explanation:
         """The evidence for a class; by default, for the leading diagnosis."""
+        if not isinstance(class_name, str | None):
+            raise InputError(f"The class must be given by its name, as a str, not as {type(class_name).__name__}.")
         return self.evidence(self.encode(case_from_files(self.manifest, images, "")), class_name)
 
     def predict_sheet(
-        self, sheet: str | Path, images: str | Path | None = None, encoding: str = "utf-8"
+        self, sheet: "str | Path | DataFrame", images: str | Path | None = None, encoding: str = "utf-8"
     ) -> Iterator[Prediction]:
-        """A case that cannot be read gets an `error`, and the others go on."""
-        cases = cases_from_sheet(self.manifest, Path(sheet), Path(images) if images else None, encoding)
+        """Of a sheet, a folder or a pandas frame. A case that cannot be read gets an `error`, and the others go on."""
+        if not isinstance(images, str | PathLike | None):
+            raise InputError(f"`images` must be the path of a folder, not {type(images).__name__}.")
+        if isinstance(sheet, str | PathLike):
+            cases = cases_from_sheet(self.manifest, Path(sheet), Path(images) if images else None, encoding)
+        elif is_data_frame(sheet):
+            cases = cases_from_table(self.manifest, table_from_frame(sheet), images_folder(images, Path.cwd()))
+        else:
+            raise InputError(f"A sheet must be a path or a pandas DataFrame, not {type(sheet).__name__}.")
         return (prediction for prediction, _ in self.predict_cases(cases))
 
-    def predict_frame(self, frame: Any) -> Any:
+    def predict_frame(self, frame: Any) -> "DataFrame":
         """A pandas frame laid out as a sheet, with paths absolute or from the working folder -> a frame of results."""
         import pandas as pd
 
-        frame = pd.DataFrame(frame)
-        cells = [["" if pd.isna(value) else cell_text(value) for value in row] for row in frame.itertuples(index=False)]
-        table = Table("The input", [str(name).strip() for name in frame.columns], list(enumerate(cells, start=1)))
-        results = self.predict_cases(cases_from_table(self.manifest, table, Path.cwd()))
-        rows = [prediction.as_row(self.schema) for prediction, _ in results]
+        try:
+            frame = pd.DataFrame(frame)
+        except (TypeError, ValueError):
+            raise InputError(f"This {type(frame).__name__} cannot be read as a pandas DataFrame.") from None
+        rows = [prediction.as_row(self.schema) for prediction in self.predict_sheet(frame)]
         # As floats, a failed row's probabilities would be NaN, which is not JSON.
         return pd.DataFrame(rows, dtype=object if any(row["error"] for row in rows) else None)
 
@@ -72,7 +103,7 @@ class BundlePredictor:
         try:
             encoded = self.encode(case)
         except InputError as error:
-            return Prediction(case.id, self.version, error=str(error)), None
+            return Prediction(case.id, self.version, error=str(error), **_identifiers(case)), None
         return self.diagnose(encoded), encoded
 
     def encode(self, case: Case) -> EncodedCase:
@@ -109,6 +140,7 @@ class BundlePredictor:
             first.probabilities,
             answers,
             views_used=list(encoded.images),
+            **_identifiers(encoded.case),
         )
         if manifest.vocabulary:
             topics, stops = self.graphs.run(
@@ -171,4 +203,9 @@ class BundlePredictor:
             "views missing": missing,
             "unlike the training images": unusual,
             "the same image in several slots": repeated,
+            "both eyes in one case": ["left", "right"] if encoded.case.groups.get("eye") == "both" else [],
         }
+
+
+def _identifiers(case: Case) -> dict[str, Any]:
+    return {name: case.groups.get(name) for name in IDENTIFIERS}

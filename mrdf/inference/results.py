@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from mrdf.data.schema import Schema
 
 LOW_CONFIDENCE = "low confidence"
 LAST_COLUMNS = ["report", "views_used", "needs_review", "review_reason", "error", "model"]
+# Only where the input gives them, and after all the others, so that no column ever moves.
+IDENTIFIERS = ["patient_id", "accession_number", "eye"]
 
 
 @dataclass
@@ -36,6 +39,10 @@ class Prediction:
     views_used: list[str] = field(default_factory=list)
     review_reasons: list[str] = field(default_factory=list)
     error: str = ""
+    patient_id: str | None = None
+    accession_number: str | None = None
+    eye: str | None = None
+    """left, right or both. Like the two above, it is blank if unknown, and None if the input has no such column."""
 
     @property
     def needs_review(self) -> bool:
@@ -58,7 +65,8 @@ class Prediction:
             self.error,
             self.model,
         ]
-        return row | dict(zip(LAST_COLUMNS, last, strict=True))
+        identifiers = {name: value for name in IDENTIFIERS if (value := getattr(self, name)) is not None}
+        return row | dict(zip(LAST_COLUMNS, last, strict=True)) | identifiers
 
 
 def tabulate(results: Sequence[Prediction], schema: Schema) -> Predictions:
@@ -81,7 +89,8 @@ def require_replaceable(path: Path) -> None:
         return
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         first, second = file.readline().strip(), file.readline().strip()
-    as_csv = first.startswith("case_id,") and first.endswith(",".join(LAST_COLUMNS))
+    endings = tuple(",".join(LAST_COLUMNS + added) for added in ([], ["eye"], IDENTIFIERS))
+    as_csv = first.startswith("case_id,") and first.endswith(endings)
     as_json = first == "[" and second.startswith('{"case_id": ') and '"review_reason": ' in second
     if first and not as_csv and not as_json:
         raise InputError(f"--out would overwrite {path}, which is not a file of predictions. Give another file.")
@@ -91,7 +100,9 @@ def write_results(path: Path, predictions: Iterable[Prediction], schema: Schema)
     """One at a time, so that memory does not grow with the number of cases."""
     rows = (prediction.as_row(schema) for prediction in predictions)
     if path.suffix.lower() == ".csv":
-        write_csv(path, list(Prediction("", "").as_row(schema)), (list(row.values()) for row in rows))
+        first = list(islice(rows, 1))
+        header = list(first[0] if first else Prediction("", "").as_row(schema))
+        write_csv(path, header, ([row.get(name) for name in header] for row in chain(first, rows)))
         return
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         file.write("[")

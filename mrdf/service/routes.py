@@ -67,6 +67,7 @@ class ExplanationAnswer(BaseModel):
 class Answer(BaseModel):
     model: str
     case_id: str
+    eye: str | None
     diagnoses: list[str]
     probabilities: dict[str, float]
     other_targets: dict[str, TargetAnswer]

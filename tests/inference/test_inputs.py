@@ -1,21 +1,27 @@
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
+import pandas as pd
 import pytest
+from PIL import Image
 
 from mrdf.config.data_params import Columns
 from mrdf.core.errors import InputError
 from mrdf.data.case import Case, View
 from mrdf.data.sheets.table_files import Table
-from mrdf.inference.inputs import arrange_for, case_from_files, cases_from_sheet, cases_from_table
-from tests.helpers import write_rows
+from mrdf.inference.inputs import arrange_for, case_from_files, cases_from_sheet, cases_from_table, table_from_frame
+from tests.data.images.files import GREY
+from tests.data.sheets.test_dicom_folder import EXPORT, OCT, save, typed
+from tests.helpers import save_fundus, write_rows
 
 
-def model(views, **columns):
+def model(views, frame=None, **columns):
     columns = Columns(**columns)
     return SimpleNamespace(
         layout=SimpleNamespace(views=views),
         columns=columns,
+        images=SimpleNamespace(frame=frame),
         view_names=lambda name: columns.modalities.get(name) or [f"{name}_{n + 1}" for n in range(views[name])],
         is_sequence=lambda name: name not in columns.modalities,
     )
@@ -54,6 +60,12 @@ def test_paths_bytes_and_views_fill_the_named_slots():
         ({"cfp": "gone.png"}, "no image at gone.png"),
         ({"ffa": ["1.png"] * 3}, "at most 2"),
         ({"ffa": ["1.png"], "ffa_1": "2.png"}, "ffa_1 was given twice"),
+        ({"cfp": 7}, "cfp takes a path.*not int"),
+        ({"ffa": [["1.png"]]}, "not list"),
+        ({"ffa": {"1.png"}}, "not set"),
+        ({1: "1.png"}, "takes no 1"),
+        (None, "dict with the keys cfp, ffa, not NoneType"),
+        (GREY, "not ndarray"),
     ],
 )
 def test_files_that_do_not_fit_are_refused(files, message):
@@ -98,3 +110,88 @@ def test_a_long_sheet_is_joined_ordered_and_sampled(capsys):
     assert cells(cases[0]) == {"ffa": ["1.png", "3.png", "11.png"]}
     assert [case.fault for case in cases] == ["", "row 7: the case id is blank", "row 9: the modality is blank"]
     assert "not used: oct." in capsys.readouterr().err
+
+
+VOLUME = np.stack([GREY[:8, :8]] * 9)
+
+
+def frames(case, modality):
+    return [view and view.frame for view in case.views[modality]]
+
+
+@pytest.mark.parametrize("read_as", [str, Path.read_bytes])
+def test_a_multi_frame_file_is_a_sampled_sequence(read_as):
+    tiff = Path("loop.tif")
+    Image.fromarray(GREY).save(tiff, save_all=True, append_images=[Image.fromarray(GREY)] * 8)
+    for file in map(read_as, (tiff, save("loop", VOLUME))):
+        assert frames(case_from_files(LONG, file, ""), "ffa") == [1, 5, 9]
+        assert frames(case_from_files(WIDE, {"ffa": file}, ""), "ffa") == [1, 9]
+        assert frames(case_from_files(WIDE, {"ffa_2": file}, ""), "ffa") == [None, 5]
+        assert sum(1 for _ in case_from_files(model({"ffa": 3}, frame="middle"), file, "").images) == 1
+    (case,) = read(LONG, ["case_id", "modality", "path"], ["a", "ffa", "loop.tif"])
+    assert frames(case, "ffa") == [1, 5, 9]
+    with Image.open(tiff) as image:
+        image.seek(4)
+        assert next(case_from_files(LONG, image, "").images).source.tell() == 4
+
+
+def test_the_tags_of_one_cases_files_give_its_eye_and_refuse_two_patients():
+    right, left, other = save("r"), save("l", ImageLaterality="L"), save("o", PatientID="P2")
+    assert case_from_files(WIDE, {"cfp": right.read_bytes(), "ffa": [GREY]}, "").groups == {"eye": "right"}
+    assert case_from_files(WIDE, {"cfp": right, "ffa": left}, "").groups == {"eye": "both"}
+    assert case_from_files(WIDE, {"cfp": "1.png"}, "").groups == {}
+    with pytest.raises(InputError, match="export/r and export/o are of different patients"):
+        case_from_files(WIDE, {"cfp": right, "ffa": other}, "")
+
+
+def test_a_sheet_gives_the_eye_and_never_joins_two_patients():
+    rows = [["a", "7", "OS"], ["a", "", ""], ["b", "7", "L"], ["b", "7", "R"], ["c", "7", ""], ["c", "8", ""]]
+    cases = read(LONG, ["case_id", "patient_id", "eye", "modality", "path"], *([*row, "ffa", "0.png"] for row in rows))
+    assert [case.groups for case in cases] == [{"eye": "left"}, {"eye": "both"}, {"eye": ""}]
+    assert ["different patients" in case.fault for case in cases] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("manifest", "expected"),
+    [
+        (WIDE, {"cfp": ["c"], "ffa": ["f3", "f0"]}),
+        (LONG, {"ffa": ["f3", "f1", "f0"]}),
+        (model({"CFP": 1}, modalities={"CFP": ["photo"]}), {"CFP": ["c"]}),
+        (model({"oct": 2}, case="exam", modality="type", path="file"), {"oct": ["v", "v"]}),
+        (model({"image": 1}, modalities={"image": ["image"]}), {"image": ["c"]}),
+        (model({"cfp": 2}, modalities={"cfp": ["Left-Fundus", "Right-Fundus"]}), {"cfp": [None, "c"]}),
+        (model({"彩照": 1, "FA": 1, "macular_oct": 1}), {"彩照": ["c"], "FA": ["f1"], "macular_oct": ["v"]}),
+        (model({"faf": 1}, modalities={"faf": ["faf"]}), {"faf": [None]}),
+    ],
+)
+def test_an_export_fits_a_model_of_any_layout(manifest, expected, capsys):
+    save("c", AccessionNumber="007"), save("v", VOLUME, **OCT), save_fundus(EXPORT / "preview.png")
+    for number in range(4):
+        save(f"f{number}", AcquisitionTime=f"10{9 - number:02}", **typed("FA"))
+    (case,) = cases_from_sheet(manifest, EXPORT, None, "utf-8")
+    assert (cells(case), case.fault) == (expected, "")
+    assert case.groups == {"patient_id": "P1", "accession_number": "007", "eye": "right"}
+    assert "(not DICOM):\n  preview.png" in capsys.readouterr().err
+
+
+def test_a_folder_of_ordinary_images_has_a_case_for_each():
+    single = model({"cfp": 1}, modalities={"cfp": ["cfp"]})
+    save_fundus(EXPORT / "a.png"), save_fundus(EXPORT / "more/b.png")
+    cases = cases_from_sheet(single, EXPORT, None, "utf-8")
+    assert [(case.id, case.groups) for case in cases] == [("a.png", {}), ("more/b.png", {})]
+    with pytest.raises(InputError, match="several images a case"):
+        cases_from_sheet(WIDE, EXPORT, None, "utf-8")
+    save("c.dcm")
+    cases = cases_from_sheet(single, EXPORT, None, "utf-8")
+    assert [(*cells(case)["cfp"], case.groups["eye"]) for case in cases] == [
+        *(("c.dcm", "right"), ("a.png", ""), ("more/b.png", ""))
+    ]
+
+
+def test_a_frames_cells_become_exact_text():
+    ids = pd.Index([10**17 + 1, 10**17 + 2], name="case_id")
+    table = table_from_frame(pd.DataFrame({"view": [1.0, None], "path": [Path("1.png"), pd.NA]}, ids))
+    assert table.header == ["case_id", "view", "path"]
+    assert table.rows == [(1, ["100000000000000001", "1", "1.png"]), (2, ["100000000000000002", "", ""])]
+    with pytest.raises(InputError, match="column 'cfp' holds ndarray"):
+        table_from_frame(pd.DataFrame({"cfp": [GREY, GREY[1:]]}))

@@ -3,13 +3,18 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
+from fastapi.testclient import TestClient
 from PIL import Image, ImageOps
 
 from mrdf import Predictor
 from mrdf.core.errors import InputError
 from mrdf.core.files import read_json
 from mrdf.inference.inputs import case_from_files
+from mrdf.inference.results import require_replaceable, write_results
+from mrdf.service.routes import create_app
+from tests.data.sheets.test_dicom_folder import EXPORT, save, typed
 from tests.helpers import read_rows, run, set_params, write_rows
 
 
@@ -137,6 +142,60 @@ def test_a_long_sequence_is_sampled_as_in_training(predictor):
     manifest.columns.modalities = {}
     views = case_from_files(manifest, {"ffa": [bytes([n]) for n in range(10)]}, "").views
     assert [view.source.read()[0] for view in views["ffa"]] == [0, 3, 6, 9]
+
+
+def test_images_in_memory_give_the_answer_of_their_files(predictor, case_files):
+    files = case_files(0)
+    for load in (Image.open, lambda path: np.asarray(Image.open(path))):
+        images = {name: load(path) for name, path in files.items()}
+        assert predictor.predict(images) == predictor.predict(files)
+    assert np.array_equal(*(predictor.explain(given).views[0].overlay() for given in (images, files)))
+
+
+def test_a_frame_is_read_as_a_sheet(predictor, case_files):
+    frame = pd.DataFrame([case_files(n) for n in range(2)])
+    expected = [predictor.predict(case_files(n)).probabilities for n in range(2)]
+    assert [result.probabilities for result in predictor.predict_sheet(frame)] == expected
+    plain, with_eyes = predictor.predict(frame), predictor.predict(frame.assign(eye=["OD", None]))
+    assert plain["p_drusen"].tolist() == [each["drusen"] for each in expected]
+    assert list(with_eyes) == [*plain, "eye"] and with_eyes["eye"].tolist() == ["right", ""]
+
+
+def test_other_types_are_refused_by_name(predictor):
+    for call in (predictor.predict, predictor.explain, predictor.predict_sheet, predictor.predict_frame):
+        with pytest.raises(InputError, match="float"):
+            call(1.5)
+    with pytest.raises(InputError, match="not DataFrame"):
+        predictor.explain(pd.DataFrame())
+
+
+def test_an_export_gives_the_answer_of_its_pictures_and_says_whose(predictor, case_files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pixels = {name: np.asarray(Image.open(path)) for name, path in case_files(0).items()}
+    for number, (name, values) in enumerate(pixels.items()):
+        kind = typed("COLOR" if name == "cfp" else "FA")
+        save(f"{9 - number}", values, AccessionNumber="0042", AcquisitionTime=f"100{number}", **kind)
+    left = save("left", pixels["cfp"], ImageLaterality="L")
+    left.write_bytes(left.read_bytes()[:-1000])
+    results = list(predictor.predict_sheet(EXPORT))
+    assert results[1].probabilities == predictor.predict(pixels).probabilities
+    write_results(out := tmp_path / "out.csv", results, predictor.schema)
+    assert [(bool(row["error"]), *list(row.items())[-3:]) for row in read_rows(out)] == [
+        (True, ("patient_id", "P1"), ("accession_number", ""), ("eye", "left")),
+        (False, ("patient_id", "P1"), ("accession_number", "0042"), ("eye", "right")),
+    ]
+    require_replaceable(out)
+    both = predictor.predict({"cfp": save("l", pixels["cfp"], ImageLaterality="L"), "ffa_1": EXPORT / "8"})
+    assert both.eye == "both" and "both eyes in one case: left, right" in both.review_reasons
+
+
+def test_an_uploaded_cine_loop_is_a_sequence(predictor, case_files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frames = [np.asarray(Image.open(case_files(0)[f"ffa_{n}"])) for n in (1, 2, 3, 4)]
+    loop = save("loop", np.stack([frames[n // 2] for n in range(7)]), **typed("FA"))
+    client = TestClient(create_app(lambda: predictor), "http://127.0.0.1")
+    answer = client.post("/predict", files={"ffa": loop.read_bytes()}).json()
+    assert (answer["probabilities"], answer["eye"]) == (predictor.predict({"ffa": frames}).probabilities, "right")
 
 
 def test_a_damaged_or_newer_bundle_is_refused(bundle, tmp_path):
