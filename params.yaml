@@ -12,6 +12,7 @@ data:
   # Needed only when several worksheets of an xlsx file hold cases.
   worksheet: null
   # Which column holds what. With null, the standard header is used if it is there; with "", none is.
+  # `grade` also names a column for each eye, such as grade_os and grade_od.
   columns:
     case: null
     patient: null
@@ -34,10 +35,19 @@ data:
     split: null
     # Columns to break the results down by, such as [site, camera].
     groups: []
+    # Columns made of others, to be named above, such as {cfp: "RET{id:03}OD.jpg"}.
+    templates: {}
+    # A case is one eye: rows that share a case id are split by their eye.
+    by_eye: false
+    # With no patient column, names such as 10_left, A7_OD and 0012R give the patient. For other namings, a regular
+    # expression such as '(?P<eye>[LR])-(?P<patient>\d+)'; with "", nothing is linked.
+    eye_pattern: null
+    # Filled in a model's bundle: the entries of `modalities` that hold multi-frame files.
+    sequences: {}
   # A longer sequence of frames is sampled evenly down to this.
   max_views: 8
   # Each kind of problem stops the run unless it says skip_case, skip_image (the first four) or keep
-  # (colour_in_grey and the last two). What is left out is listed in results/left_out.csv, and counted.
+  # (colour_in_grey and the last three). What is left out is listed in results/left_out.csv, and counted.
   on_problem:
     missing_image: stop
     unreadable_image: stop
@@ -49,6 +59,7 @@ data:
     conflict: stop
     lone_class: stop
     oversized_report: stop
+    error_cell: stop
 
 # Synthetic cases of 1 CFP and 4 FFA views, used while data.sheet is null.
 phantom:

@@ -37,6 +37,14 @@ def init(
     settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any key of params.yaml.")] = None,
     case: Annotated[str | None, _column("The case's id.")] = None,
     patient: Annotated[str | None, _column("The patient's id.")] = None,
+    eye: Annotated[str | None, _column("Left or right.")] = None,
+    by_eye: Annotated[bool, Option("--by-eye", help="Split the rows of a case by their eye.")] = False,
+    eye_pattern: Annotated[
+        str | None, Option(metavar="REGEX", help='Finds (?P<patient>...) and (?P<eye>...) in names; "" for none.')
+    ] = None,
+    path: Annotated[
+        str | None, Option(metavar="[NAME=]COL", help="A long sheet's images, and their modality if it has no column.")
+    ] = None,
     modality: Annotated[
         list[str] | None, Option(metavar="NAME=COL[,COL...]", help="A modality's columns, one a view.")
     ] = None,
@@ -44,8 +52,12 @@ def init(
     labels: Annotated[str | None, Option(metavar="COL[,COL...]", help="One list column, or 0/1 columns.")] = None,
     grades: Annotated[str | None, Option(metavar="A,B,C", help="The first target's classes, in order.")] = None,
     report: Annotated[str | None, _column('The report; "" for none.')] = None,
+    skip: Annotated[
+        list[str] | None, Option(metavar="KIND", help="Leave out what has this problem, such as missing_image.")
+    ] = None,
 ) -> None:
     """Make a workspace for a sheet of cases, or for the synthetic demo."""
+    from mrdf.config.data_params import OnProblem
     from mrdf.workflow.workspace import create_workspace
 
     modalities: dict[str, list[str]] = {}
@@ -56,9 +68,15 @@ def init(
         modalities.setdefault(name.strip().lower(), []).extend(_names(listed or name))
     # With --labels as the diagnosis, every --label is a further target.
     first, *others = [None, *(label or ())] if labels or not label else label
-    columns = {"case": case, "patient": patient, "modalities": modalities, "report": report}
+    columns: dict[str, Any] = {"case": case, "patient": patient, "modalities": modalities, "report": report}
+    columns |= {"eye": eye, "by_eye": by_eye, "eye_pattern": eye_pattern, "path": path}
+    if path and "=" in path:
+        name, _, columns["path"] = path.partition("=")
+        columns |= {"modality": "modality", "templates": {"modality": name}}
+    on_problem = {kind: OnProblem.least_skip(kind) for kind in skip or ()}
     targets = {"label": first, "labels": _names(labels or ""), "other_labels": others}
-    changes: dict[str, Any] = {"data": {"sheet": sheet, "images": images, "columns": columns | targets}}
+    data = {"sheet": sheet, "images": images, "columns": columns | targets, "on_problem": on_problem}
+    changes: dict[str, Any] = {"data": data}
     changes |= {"evaluation": {"grades": _names(grades)}} if grades else {}
     for line in create_workspace(folder, preset, changes, settings or []):
         print(printable(line))

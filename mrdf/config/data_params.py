@@ -1,11 +1,12 @@
 """Where the cases come from, and what to do about problems in them."""
 
 import codecs
-from typing import Annotated, Literal, Self
+import re
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
-from mrdf.config.section import Section, Seed
+from mrdf.config.section import Pattern, Section, Seed
 
 MAX_VIEWS = 64
 # A further target's name heads a column of the predictions, beside these.
@@ -42,6 +43,11 @@ class Columns(Section):
     report: str | None = None
     split: str | None = None
     groups: list[str] = []
+    templates: dict[str, str] = {}
+    by_eye: bool = False
+    eye_pattern: Pattern | None = None
+    sequences: dict[str, list[str]] = {}
+    """The checks move a wide sheet's modality here if it has multi-frame files: its columns are no longer slots."""
 
     @model_validator(mode="after")
     def _one_of_each(self) -> Self:
@@ -49,6 +55,8 @@ class Columns(Section):
             raise ValueError("give `label` (one class a case) or `labels` (several), not both")
         if self.modalities and (self.modality or self.path):
             raise ValueError("give `modalities` (a wide sheet) or `modality` and `path` (a long one), not both")
+        if self.eye_pattern and "patient" not in re.compile(self.eye_pattern).groupindex:
+            raise ValueError("`eye_pattern` needs a group (?P<patient>...), and may have a group (?P<eye>...)")
         names = [name.strip().casefold() for name in self.target_names]
         for name in names[1:]:
             if name in PREDICTION_COLUMNS:
@@ -56,6 +64,10 @@ class Columns(Section):
             if names.count(name) > 1:
                 raise ValueError(f"two targets are called {name!r}. Name each column once")
         return self
+
+    @property
+    def label_columns(self) -> list[str]:
+        return [*filter(None, [self.label]), *self.labels, *self.other_labels]
 
     @property
     def target_names(self) -> list[str]:
@@ -74,6 +86,12 @@ class OnProblem(Section):
     conflict: CaseAction = "stop"
     lone_class: KeepAction = "stop"
     oversized_report: KeepAction = "stop"
+    error_cell: KeepAction = "stop"
+
+    @classmethod
+    def least_skip(cls, kind: str) -> str:
+        field = cls.model_fields.get(kind)
+        return "skip_image" if field and "skip_image" in get_args(field.annotation) else "skip_case"
 
 
 class DataParams(Section):

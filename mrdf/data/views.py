@@ -38,7 +38,8 @@ def with_frames(case: Case, frame: Frame) -> Case:
 
     if frame is not None:
         return case
-    return replace(case, views={name: [*chain(*map(frames, slots))] for name, slots in case.views.items()})
+    views = {name: [*chain(*map(frames, slots))] for name, slots in case.views.items()}
+    return case if views == case.views else replace(case, views=views)
 
 
 def in_order(views: Iterable[View]) -> list[View]:

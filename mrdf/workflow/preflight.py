@@ -1,17 +1,17 @@
 """What `mrdf init` and `mrdf check` can say of the data before anything is trained."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 from mrdf.config.params import Params
 from mrdf.core import paths
 from mrdf.core.terminal import say
 from mrdf.data.case import Case
-from mrdf.data.checks.findings import NO_PATIENT_COLUMN, Summary
+from mrdf.data.checks.findings import NO_PATIENT_COLUMN, Summary, patient_notes
 from mrdf.data.dataset import Dataset
 from mrdf.data.names import class_key, header_key
 from mrdf.data.schema import Schema
-from mrdf.data.sheets.join import join_cases
+from mrdf.data.sheets.join import join_cases, with_sequences
 from mrdf.data.sheets.layout import layout_of, require_learnable
 from mrdf.data.sheets.reader import Sheet
 from mrdf.data.splits import TooFewCases
@@ -39,7 +39,7 @@ def check_workspace(params: Params) -> Summary:
 
 def describe_sheet(sheet: Sheet, params: Params) -> list[str]:
     """What was understood. Refuses settings that do not fit the sheet; faults in its rows are left to `check`."""
-    cases, columns = join_cases(sheet, params.data.max_views), sheet.columns
+    cases, columns = join_cases(sheet, params.data.max_views, params.images.frame), sheet.columns
     kept = _without_lone_classes(cases) if params.data.on_problem.lone_class == "skip_case" else cases
     layout = layout_of(sheet, kept, params.evaluation.grades)
     require_learnable(sheet, layout, params.evaluation.grades)
@@ -48,14 +48,18 @@ def describe_sheet(sheet: Sheet, params: Params) -> list[str]:
 
     views = [view for row in sheet.rows for view in row.images]
     lines = [f"{len(cases):,} cases of {len({case.patient for case in cases}):,} patients, with {len(views):,} images"]
+    fixed = with_sequences(columns, cases).modalities
     for modality, slots in cases[0].views.items():
-        source = ", ".join(columns.modalities.get(modality, ())) or f"a sequence of up to {len(slots)}"
+        source = ", ".join(fixed.get(modality, ())) or f"a sequence of up to {len(slots)}"
         lines.append(f"Modality {modality}: {source}")
-    roles = columns.model_dump(exclude={"modalities"}).items()
+    roles = columns.model_dump(exclude={"modalities", "templates", "by_eye"}).items()
     if named := [f"{role} = {name if isinstance(name, str) else ', '.join(name)}" for role, name in roles if name]:
         lines.append("Columns: " + "; ".join(named))
-    if sheet.ignored:
-        lines.append("Ignored columns: " + ", ".join(sheet.ignored))
+    if columns.by_eye:
+        eyes = Counter(case.eye or "unknown" for case in cases)
+        lines.append("A case is one eye: " + ", ".join(f"{eye} {count:,}" for eye, count in sorted(eyes.items())))
+    if ignored := dict.fromkeys(name for source in sheet.sources for name in source.ignored):
+        lines.append("Ignored columns: " + ", ".join(ignored))
     lines += [f"Warning: {name}: {warning}" for warning, name in sheet.warnings.items()]
     for target in layout.targets:
         title = target.kind.capitalize() + ("" if target is layout.diagnosis else f" {target.name}")
@@ -64,7 +68,8 @@ def describe_sheet(sheet: Sheet, params: Params) -> list[str]:
     lines.append(f"Reports: {sum(bool(case.report) for case in cases):,}")
     if missing := sum(not view.path for view in views):
         lines.append(f"{missing:,} images were not found. `mrdf check` lists them, and says how to go on.")
-    return lines if columns.patient else [*lines, f"{NO_PATIENT_COLUMN} Name one with --patient."]
+    notes = patient_notes(bool(columns.patient), len(sheet.linked), len(cases))
+    return lines + [f"{note} Name one with --patient." if note == NO_PATIENT_COLUMN else note for note in notes]
 
 
 def _require_trainable(cases: list[Case], layout: Schema, params: Params) -> None:

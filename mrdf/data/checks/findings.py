@@ -9,6 +9,14 @@ NO_PATIENT_COLUMN = (
 )
 
 
+def patient_notes(has_patient_column: bool, linked_cases: int, cases: int) -> list[str]:
+    linked = (
+        f"{linked_cases:,} cases have names such as 10_left, and are linked to their patient by them, so that both "
+        "eyes stay on one side of every split (data.columns.eye_pattern)."
+    )
+    return [linked] * (linked_cases > 0) + [NO_PATIENT_COLUMN] * (not has_patient_column and linked_cases < cases)
+
+
 class Summary(Record):
     """Nothing here describes a single case."""
 
@@ -26,6 +34,7 @@ class Summary(Record):
     problem_counts: dict[str, int]
     other_label_counts: dict[str, dict[str, int]] = {}
     """`label_counts` of each further target."""
+    linked_cases: int = 0
 
     def lines(self) -> list[str]:
         lines = [
@@ -40,4 +49,4 @@ class Summary(Record):
             lines.append(f"{self.skipped_cases:,} cases were left out, as data.on_problem asks.")
         if self.held_back_cases:
             lines.append(f"{self.held_back_cases:,} cases are not ready and were held back. See {LEFT_OUT}.")
-        return lines if self.has_patient_column else [*lines, NO_PATIENT_COLUMN]
+        return lines + patient_notes(self.has_patient_column, self.linked_cases, self.cases)

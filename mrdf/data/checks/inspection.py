@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import replace
+from difflib import get_close_matches
 from statistics import median_low
 
 from mrdf.config.params import Params
@@ -9,17 +10,21 @@ from mrdf.data.case import Case, View
 from mrdf.data.checks import expectations, rules
 from mrdf.data.checks.findings import Summary
 from mrdf.data.checks.problems import ProblemLog
+from mrdf.data.checks.totals import count_totals
 from mrdf.data.images.image_store import ImageStore
 from mrdf.data.names import MANGLED_NUMBER, class_key, patient_key
-from mrdf.data.sheets.columns import image_columns
-from mrdf.data.sheets.join import join_cases
+from mrdf.data.sheets.cells import image_columns
+from mrdf.data.sheets.columns import IMAGE_HEADER
+from mrdf.data.sheets.join import join_cases, with_sequences
+from mrdf.data.sheets.labels import LIST_SEPARATOR
 from mrdf.data.sheets.layout import class_names, layout_of
 from mrdf.data.sheets.reader import Sheet
-from mrdf.data.sheets.rows import LIST_SEPARATOR
+from mrdf.data.sheets.rows import NO_EYE
 from mrdf.data.text.identifiers import without_identifiers, without_likely_names
 from mrdf.data.text.segment import sentences_of
 
 GREY_MODALITIES = {"ffa", "fa", "icga", "faf", "oct"}
+SLIP_RATIO = 5
 SIDES = ["train", "val", "test"]
 # A report is oversized at this many times the median length, but never below or above these numbers of characters.
 REPORT_RATIO, REPORT_LIMITS = 10, (2_000, 20_000)
@@ -42,10 +47,12 @@ class Inspection:
         self._image_column = self.columns.path or image_columns(self.columns)[0]
 
         self._clean_reports()
-        self.cases = join_cases(sheet, params.data.max_views)
+        self.cases = join_cases(sheet, params.data.max_views, params.images.frame)
+        self.model_columns = with_sequences(sheet.columns, self.cases)
         self._patients = {case.id: case.patient for case in self.cases}
         self._check_cells()
         self._check_rows()
+        self._check_modalities()
         self._check_images()
         self._drop()
         self._check_cases()
@@ -60,6 +67,7 @@ class Inspection:
         # Errors come last, where a terminal shows them.
         self.findings = sorted(self.log.findings.values(), key=lambda finding: (finding.action == "stop", finding.rule))
         self.errors = sum(finding.count for finding in self.findings if finding.action == "stop")
+        self.totals = count_totals(sheet, self.cases, self.log)
         self.summary = self._summarize()
 
     def _drop(self) -> int:
@@ -81,7 +89,7 @@ class Inspection:
     def _check_cells(self) -> None:
         columns, rows = self.columns, self.sheet.rows
         for message, sheet in self.sheet.warnings.items():
-            self.log.add(rules.COLUMN_CHANGE, Case("", sheet=sheet), None, message)
+            self.log.add(rules.READING, Case("", sheet=sheet), None, message)
         ids = [row.id for row in rows]
         for row in expectations.blank(rows, ids):
             self.log.add(rules.BLANK_CASE_ID, row, columns.case)
@@ -105,9 +113,29 @@ class Inspection:
         for case_id, rows in self.sheet.rows_by_case.items():
             for row in rows:
                 if row.label_fault:
-                    self.log.add(rules.UNREADABLE_LABEL, row, *row.label_fault)
+                    rule = rules.ERROR_CELL if row.fault else rules.UNREADABLE_LABEL
+                    self.log.add(rules.UNKNOWN_EYE if NO_EYE in row.label_fault else rule, row, *row.label_fault)
             if case_id and len(rows) > 1:
                 self._check_agreement(rows)
+        # An error cell that is kept is blank.
+        for case in (*self.sheet.rows, *self.cases):
+            if case.fault:
+                case.fault, case.label_fault = "", None
+
+    def _check_modalities(self) -> None:
+        """A slip in a long sheet makes a modality: of one patient, or rare and spelled almost like a common one."""
+        members = defaultdict(list)
+        for case in self.cases if self.columns.modality else ():
+            for modality in {view.modality for view in case.images}:
+                members[modality].append(case)
+        patients = {name: len({self._patients[case.id] for case in cases}) for name, cases in members.items()}
+        for name, count in patients.items():
+            common = [other for other in patients if patients[other] >= SLIP_RATIO * count]
+            misspelled = not IMAGE_HEADER.fullmatch(name) and get_close_matches(name, common)
+            if misspelled or count == 1 < max(patients.values()):
+                view = next(view for view in members[name][0].images if view.modality == name)
+                details = name, count, len(set(self._patients.values())), ", ".join(sorted(patients.keys() - {name}))
+                self.log.add_at(rules.LONE_MODALITY, members[name], view, self.columns.modality, *details)
 
     def _check_agreement(self, rows: list[Case]) -> None:
         columns = self.columns
@@ -127,8 +155,11 @@ class Inspection:
                     f"row {row}" if column == columns.report else f"{cell[:40]!r} (row {row})"
                     for cell, row in values.items()
                 )
-                self.log.add(rules.ROWS_DISAGREE, rows[-1], column, ", ".join(shown))
-                return
+                # A further target, such as quality, may really be each image's.
+                rule = rules.TARGET_DIFFERS if column in columns.other_labels else rules.ROWS_DISAGREE
+                self.log.add(rule, rows[-1], column, ", ".join(shown))
+                if rule is rules.ROWS_DISAGREE:
+                    return
 
     def _check_images(self) -> None:
         """Every listed file must exist; only the frames that the model will see are decoded."""
@@ -162,7 +193,7 @@ class Inspection:
                 self.cases[index] = replace(case, views=views)
 
     def _check_cases(self) -> None:
-        columns, rows_of = self.columns, self.sheet.rows_by_case
+        columns, rows_of, diagnosis = self.columns, self.sheet.rows_by_case, self.columns.target_names[0]
         cases = [case for case in self.cases if case.id]
         for case in expectations.blank(cases, [self._patients[case.id] for case in cases]):
             self.log.add(rules.BLANK_PATIENT_ID, case, columns.patient)
@@ -170,8 +201,9 @@ class Inspection:
         for spelling in {row.patient_id for case in cases for row in rows_of[case.id] if row.patient_id}:
             spellings[patient_key(spelling)].append(spelling)
         for case in cases:
-            if not case.labels and not any(row.label_fault for row in rows_of[case.id]):
-                self.log.add(rules.NO_LABEL, case, self._label_columns[columns.target_names[0]])
+            explained = any(row.label_fault or diagnosis in row.labels for row in rows_of[case.id])
+            if not case.labels and not explained:
+                self.log.add(rules.NO_LABEL, case, self._label_columns[diagnosis])
             if not any(case.images):
                 self.log.add(rules.NO_IMAGE, case, self._image_column)
             if others := [name for name in spellings[self._patients[case.id]] if name != case.patient_id]:
@@ -232,18 +264,18 @@ class Inspection:
         problem_counts: Counter[str] = Counter()
         for finding in self.findings:
             problem_counts[finding.rule.kind] += finding.count
-        listed = sum(1 for case in cases for row in self.sheet.rows_by_case[case.id] for _ in row.images)
         return Summary(
             synthetic=self.params.synthetic,
             task="multi-label" if self.columns.labels else "single-label",
             cases=len(cases),
             patients=len({self._patients[case.id] for case in cases}),
-            images=listed - sum(len(self.log.dropped_views.get(case.id, ())) for case in cases),
+            images=self.totals["Images"].used + self.totals["Images"].not_sampled,
             reports=sum(bool(case.report) for case in cases),
             views=self.layout.views,
             label_counts=counts.pop(self.layout.diagnosis.name),
             other_label_counts=counts,
             has_patient_column=bool(self.columns.patient),
+            linked_cases=sum(case.id in self.sheet.linked for case in cases),
             skipped_cases=dropped["skip_case"],
             held_back_cases=dropped["hold_back"],
             problem_counts=problem_counts,

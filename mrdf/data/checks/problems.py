@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 from mrdf.config.data_params import OnProblem
 from mrdf.data.case import Case, View
@@ -56,8 +56,7 @@ class Finding:
         actions = " or ".join(get_args(OnProblem.model_fields[kind].annotation)[1:])
         return [
             self.rule.remedy,
-            f"To go on as it is, set data.on_problem.{kind} to {actions} "
-            f"(`mrdf init ... --set data.on_problem.{kind}=skip_case`).",
+            f"To go on as it is, set data.on_problem.{kind} to {actions} (`mrdf init ... --skip {kind}`).",
         ]
 
     def lines(self) -> list[str]:
@@ -75,8 +74,8 @@ class ProblemLog:
         """Each case or image that is left out: the case's id, and the first reason."""
         self.dropped_cases: dict[str, str] = {}
         """The action, by case id."""
-        self.dropped_views: dict[str, set[int]] = {}
-        """The `id` of each view, by case id."""
+        self.dropped_views: dict[str, dict[int, Any]] = {}
+        """Each view by its `id`, by case id."""
 
     def add(self, rule: Rule, case: Case, column: str | None, *details: object) -> None:
         self.add_at(rule, [case], case, column, *details)
@@ -98,6 +97,6 @@ class ProblemLog:
             if case.id not in self.dropped_cases or rule is BLANK_CASE_ID:
                 self.left_out.append((case.id, finding, problem))
             if finding.action == "skip_image":
-                self.dropped_views.setdefault(case.id, set()).add(id(at))
+                self.dropped_views.setdefault(case.id, {})[id(at)] = at
             else:
                 self.dropped_cases.setdefault(case.id, finding.action)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from mrdf.data.sheets.table_files import NOT_CALCULATED
+
 
 class Rule(NamedTuple):
     kind: str
@@ -12,24 +14,39 @@ class Rule(NamedTuple):
     action: str = "stop"
 
 
-COLUMN_CHANGE = Rule("columns", "{1}", "data.columns in params.yaml says which columns are read.", "keep")
+READING = Rule("columns", "{1}", "data.columns in params.yaml says which columns are read, and how.", "keep")
+ERROR_CELL = Rule(
+    "error_cell",
+    "the cell holds the spreadsheet error {1}",
+    f"Correct or empty it. {NOT_CALCULATED} is a formula with no stored value: save the file from a spreadsheet.",
+)
 
 BLANK_CASE_ID = Rule("no_patient", "the case id is blank", "Fill it in on every row.")
 ROUNDED_ID = Rule(
     "no_patient", "the id {1!r} was rounded by a spreadsheet", "Export the ids again, into a column formatted as text."
 )
 REPEATED_CASE = Rule(
-    "conflict", "case id {0.id!r} is repeated", "Remove the repeated row, or give each examination its own case id."
+    "conflict",
+    "case id {0.id!r} is repeated",
+    "Give each examination its own case id. If the rows are two eyes, use --by-eye (data.columns.by_eye).",
 )
-REPEATED_IMAGE = REPEATED_CASE._replace(message="image {1!r} of case id {0.id!r} is repeated")
+REPEATED_IMAGE = Rule("conflict", "image {1!r} of case id {0.id!r} is repeated", "Remove one of the rows.")
 ROWS_DISAGREE = Rule(
-    "conflict", "conflicting values in the rows of case {0.id!r}: {1}", "Make the rows of a case agree."
+    "conflict",
+    "conflicting values in the rows of case {0.id!r}: {1}",
+    "Make the rows of a case agree. If they are two eyes, use --by-eye (data.columns.by_eye).",
+)
+TARGET_DIFFERS = ROWS_DISAGREE._replace(
+    kind="target_differs",
+    remedy="The case has no label for that target, and trains the others. To learn it of each image, make each a case.",
+    action="keep",
 )
 BLANK_MODALITY = Rule("conflict", "the modality is blank", "Fill it in.")
 UNREADABLE_LABEL = Rule(
     "no_label",
     "cannot be read as a label: {1!r}",
-    "A 0/1 column needs 0 or 1. For several labels in one cell use --labels (data.columns.labels).",
+    "A 0/1 column needs 0 or 1, and 0/1 vectors need one length. For several labels in one cell use --labels "
+    f"(data.columns.labels). {NOT_CALCULATED} is a formula with no stored value: save the file from a spreadsheet.",
 )
 
 MISSING_IMAGE = Rule(
@@ -91,6 +108,16 @@ LONE_CLASS = Rule(
     "lone_class",
     "class {1!r} has one patient, too few for the folds: it cannot be both learned and scored",
     "Correct the label if it is a slip, or merge it into another class.",
+)
+LONE_MODALITY = Rule(
+    "lone_class",
+    "modality {1!r} has {2} of {3} patients. The others are: {4}",
+    "Correct it if it is a slip. Otherwise the model gets a modality that it cannot learn.",
+)
+UNKNOWN_EYE = Rule(
+    "no_label",
+    "{1}",
+    "Add an `eye` column (--eye), or give each eye an image column of its own, such as cfp_left and cfp_right.",
 )
 COMBINED_CLASS = Rule(
     "combined_class",

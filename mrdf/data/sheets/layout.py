@@ -1,7 +1,7 @@
 """The view slots, targets and classes that a sheet's cases give a model."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from natsort import natsorted
 
@@ -9,6 +9,7 @@ from mrdf.core.errors import InputError
 from mrdf.data.case import Case
 from mrdf.data.names import class_key
 from mrdf.data.schema import Schema, Target
+from mrdf.data.sheets.eyes import eye_pairs
 from mrdf.data.sheets.reader import Sheet
 
 
@@ -41,7 +42,13 @@ def require_learnable(sheet: Sheet, layout: Schema, grades: Sequence[str]) -> No
     diagnosis, *others = layout.targets
     for target in layout.targets:
         if len(target.classes) < (1 if target.multi_label else 2):
-            hints = (f" Row {row.row}'s label cannot be read: see --labels." for row in sheet.rows if row.label_fault)
+            hints: Iterator[str] = (
+                f" Row {row.row}'s label cannot be read ({row.label_fault[1]}): see --labels and --eye."
+                for row in sheet.rows
+                if row.label_fault
+            )
+            if len(sheet.columns.labels) == 2 and eye_pairs(sheet.columns.labels):
+                hints = iter([f" For a grade of each eye, use --label {','.join(sheet.columns.labels)}."])
             raise InputError(
                 f"Training needs {'a class' if target.multi_label else 'two classes'} or more, and "
                 f"{target.name!r} has: {', '.join(target.classes) or 'none'}.{next(hints, '')}"

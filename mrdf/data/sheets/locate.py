@@ -38,8 +38,10 @@ class Locator:
         return view
 
     def _files(self, cell: str) -> list[str]:
-        path = os.path.join(self.root, cell.replace("\\", "/"))
-        return [path] if os.path.isfile(path) else list(filter(os.path.isfile, self._spellings(path)))
+        path = os.path.join(self.root, cell := cell.replace("\\", "/"))
+        files = [path] if os.path.isfile(path) else list(filter(os.path.isfile, self._spellings(path)))
+        # A leading slash may stand for the folder of images.
+        return self._files(cell.lstrip("/")) if not files and cell.startswith("/") else files
 
     def _spellings(self, path: str) -> list[str]:
         folder, name = os.path.split(path)

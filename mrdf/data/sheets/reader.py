@@ -13,18 +13,39 @@ from mrdf.config.data_params import Columns, DataParams
 from mrdf.core.errors import InputError
 from mrdf.data.case import Case
 from mrdf.data.names import folded, header_key
-from mrdf.data.sheets.columns import IMAGE_HEADER, columns_of_sheet, header_score, resolve_columns, unused_columns
-from mrdf.data.sheets.rows import DEFAULT_MODALITY, read_folder, read_rows
+from mrdf.data.sheets.columns import (
+    IMAGE_HEADER,
+    columns_of_sheet,
+    header_score,
+    require_header,
+    resolve_columns,
+    unused_columns,
+)
+from mrdf.data.sheets.eyes import link_patient
+from mrdf.data.sheets.rows import DEFAULT_MODALITY, RowReader, read_folder
 from mrdf.data.sheets.table_files import Table, read_table
+
+
+@dataclass
+class Source:
+    """What was taken from one file."""
+
+    name: str
+    rows: int
+    duplicate_rows: int = 0
+    columns: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
 
 
 @dataclass
 class Sheet:
     columns: Columns
     rows: list[Case] = field(default_factory=list)
-    ignored: list[str] = field(default_factory=list)
+    sources: list[Source] = field(default_factory=list)
     warnings: dict[str, str] = field(default_factory=dict)
-    """About columns that are new or not read. Each has the sheet that it was first true of."""
+    """About how it was read. Each has the sheet that it was first true of."""
+    linked: set[str] = field(default_factory=set)
+    """The ids of the cases whose patient comes from a name such as 10_left."""
 
     @cached_property
     def rows_by_case(self) -> dict[str, list[Case]]:
@@ -59,11 +80,11 @@ def read_sheets(data: DataParams, source: str) -> Sheet:
     tables = [open_table(path, data.columns, data.encoding, data.worksheet) for path in paths]
     sheet = Sheet(resolve_columns(tables, data.columns))
     seen = set(map(header_key, tables[0].header))
+    rows_seen: set[tuple[str, ...]] = set()
     for path, table in zip(paths, tables, strict=True):
         columns = columns_of_sheet(table, sheet.columns)
-        sheet.rows += read_rows(table, columns, images_folder(data.images, path.parent))
         unused = unused_columns(table, columns)
-        sheet.ignored += [name for name in unused if name not in sheet.ignored]
+        _add_rows(sheet, RowReader(table, columns, images_folder(data.images, path.parent)), rows_seen, list(unused))
         for name in filter(None, table.header):
             if unused.get(name):
                 sheet.warnings.setdefault(f"column {name!r} holds images, and is not read", table.name)
@@ -73,11 +94,41 @@ def read_sheets(data: DataParams, source: str) -> Sheet:
         seen.update(map(header_key, table.header))
     if not sheet.rows:
         raise InputError(f"{source} has a header but no cases.")
+    return _link_eyes(sheet)
+
+
+def _add_rows(sheet: Sheet, reader: RowReader, seen: set[tuple[str, ...]], ignored: list[str]) -> None:
+    """A row that repeats an earlier one in every column that is read counts once."""
+    table = reader.table
+    positions = sorted(reader.cells.read, key=lambda position: header_key(table.header[position]))
+    origin = "\n".join([reader.locator.root, *(header_key(table.header[position]) for position in positions)])
+    name = f"{table.name}, worksheet {table.worksheet}" if table.worksheet else table.name
+    source = Source(name, len(table.rows), columns=[table.header[i] for i in reader.cells.read], ignored=ignored)
+    for number, row in table.rows:
+        if (key := (origin, *(row[position] for position in positions))) in seen:
+            source.duplicate_rows += 1
+        else:
+            seen.add(key)
+            sheet.rows += reader.read(number, row)
+    sheet.sources.append(source)
+    warnings = [f"{warning} (first in row {number})" for warning, number in reader.warnings.items()]
+    if source.duplicate_rows:
+        warnings.append(f"{source.duplicate_rows:,} rows repeat an earlier row, and count once")
+    if hidden := [number for number, _ in table.rows if number in table.hidden_rows]:
+        warnings.append(f"{len(hidden):,} rows are hidden, from row {hidden[0]}, and are read: delete them if unwanted")
+    sheet.warnings = dict.fromkeys(warnings, table.name) | sheet.warnings
+
+
+def _link_eyes(sheet: Sheet) -> Sheet:
+    pattern = sheet.columns.eye_pattern
+    sheet.linked = {case_id for case_id, rows in sheet.rows_by_case.items() if case_id and link_patient(rows, pattern)}
     return sheet
 
 
 def open_table(path: Path, columns: Columns, encoding: str, worksheet: str | None = None) -> Table:
-    return read_table(path, partial(header_score, columns=columns), encoding, worksheet)
+    table = read_table(path, partial(header_score, columns=columns), encoding, worksheet)
+    require_header(table)
+    return table
 
 
 def images_folder(given: str | Path | None, default: Path) -> Path:
@@ -92,10 +143,11 @@ def _class_folders(folder: Path, given: Columns) -> Sheet:
         raise InputError(f"{folder} is a folder, which has no column {given.other_labels[0]!r}. Give a sheet.")
     standard = IMAGE_HEADER.fullmatch(folder.resolve().name.lower())
     modality = next(iter(given.modalities), standard[1] if standard else DEFAULT_MODALITY)
-    rows = list(read_folder(folder, modality))
+    rows = list(read_folder(folder, modality, given.eye_pattern))
     classes = {folded(label) for row in rows for labels in row.labels.values() for label in labels}
     if not classes:
         raise InputError(f"{folder} has no folders of images. Give a sheet, or a folder with a folder per class.")
     if classes & {"train", "training"}:
         raise InputError(f"{folder} holds splits, not classes. Give its train folder, or a sheet with `split`.")
-    return Sheet(Columns(modalities={modality: [modality]}), rows)
+    columns = Columns(modalities={modality: [modality]}, eye_pattern=given.eye_pattern)
+    return _link_eyes(Sheet(columns, rows, [Source(str(folder), len(rows))]))

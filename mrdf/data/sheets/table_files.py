@@ -2,18 +2,20 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
-from mrdf.core.errors import InputError, did_you_mean
+from mrdf.core.errors import InputError
 
 MAX_ROWS = 2_000_000
 MAX_BYTES = 500_000_000
 HEADER_SEARCH_ROWS = 30
+NOT_CALCULATED = "#UNCALCULATED!"
+ERROR_CELL = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 
 HeaderScore = Callable[[list[str]], int]
 
@@ -24,6 +26,8 @@ class Table:
     header: list[str]
     rows: list[tuple[int, list[str]]]
     """Rows that hold something, as wide as the header, numbered as a spreadsheet shows them."""
+    worksheet: str | None = None
+    hidden_rows: set[int] = field(default_factory=set)
 
 
 def read_table(path: Path, score: HeaderScore, encoding: str, worksheet: str | None) -> Table:
@@ -32,12 +36,16 @@ def read_table(path: Path, score: HeaderScore, encoding: str, worksheet: str | N
         raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB for a sheet.")
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path}: this format is not read. Save it as .xlsx or CSV.")
-    is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
-    rows = _workbook_rows(path, score, worksheet) if is_workbook else _text_rows(path, score, encoding)
+    hidden: set[int] = set()
+    if is_workbook := path.suffix.lower() in (".xlsx", ".xlsm"):
+        from mrdf.data.sheets.workbook import read_worksheet
+
+        worksheet, values, hidden = read_worksheet(path, worksheet, lambda rows: _best_score(_texts(rows), score)[0])
+    rows = _texts(values) if is_workbook else _text_rows(path, score, encoding)
     top = list(islice(rows, HEADER_SEARCH_ROWS))
     if not any(map(any, top)):
         raise InputError(f"{path} is empty.")
-    header_row = max(range(len(top)), key=lambda i: (score(top[i]), sum(map(bool, top[i]))))
+    header_row = max(range(len(top)), key=lambda i: (score(top[i]), len(set(top[i]) - {""})))
     header = top[header_row][: max(i for i, cell in enumerate(top[header_row]) if cell) + 1]
 
     def body() -> Iterator[tuple[int, list[str]]]:
@@ -53,7 +61,11 @@ def read_table(path: Path, score: HeaderScore, encoding: str, worksheet: str | N
             if any(row[: len(header)]):
                 yield number, (row + [""] * len(header))[: len(header)]
 
-    return Table(str(path), header, list(body()))
+    return Table(str(path), header, list(body()), worksheet if is_workbook else None, hidden)
+
+
+def _texts(rows: Iterable[Iterable[Any]]) -> Iterator[list[str]]:
+    return ([cell_text(value) for value in row] for row in rows)
 
 
 def _too_long(path: Path) -> InputError:
@@ -73,6 +85,8 @@ def _text_rows(path: Path, score: HeaderScore, encoding: str) -> Iterator[list[s
             "`--encoding` for predict): gb18030 for Chinese Excel's CSV (GBK), utf-16 for its Unicode Text, "
             "cp1252 for Western Excel's CSV."
         ) from None
+    if re.match(r'\s*(\[\s*)*\{\s*"|\s*\[\s*["\[]', text):
+        raise InputError(f"{path} is JSON, not a sheet. Write it as CSV, with a header and a row a case or an image.")
     if text.count("\n") > MAX_ROWS:
         raise _too_long(path)
     start = text[: csv.field_size_limit()].splitlines()
@@ -86,34 +100,10 @@ def _text_rows(path: Path, score: HeaderScore, encoding: str) -> Iterator[list[s
         raise InputError(f"{path}, row {number + 1}: {error}. Look for a double quote that is not closed.") from None
 
 
-def _workbook_rows(path: Path, score: HeaderScore, worksheet: str | None) -> Iterator[list[str]]:
-    import openpyxl
-
-    def rows_of(name: str) -> Iterator[list[str]]:
-        # Some programs record the wrong extent, which would silently cut the rows short.
-        book[name].reset_dimensions()
-        return ([cell_text(value) for value in row] for row in book[name].iter_rows(values_only=True))
-
-    try:
-        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-    except (BadZipFile, KeyError, OSError):
-        raise InputError(f"{path} is not a readable xlsx file. Save it again, without a password.") from None
-    names = [sheet.title for sheet in book.worksheets]
-    if worksheet is None:
-        scores = {name: _best_score(rows_of(name), score)[0] for name in names}
-        best = [name for name in names if scores[name] == max(scores.values())]
-        if len(best) > 1 and scores[best[0]]:
-            raise InputError(f"{path} has cases on worksheets {', '.join(best)}. Name one in data.worksheet.")
-        worksheet = best[0]
-    elif worksheet not in names:
-        raise InputError(f"{path} has no worksheet {worksheet!r}. {did_you_mean(worksheet, names)}")
-    return rows_of(worksheet)
-
-
 def cell_text(value: Any) -> str:
     if isinstance(value, int | float) and not isinstance(value, bool):
         # Excel keeps 15 digits: a longer id is already damaged, and is shown as such.
         if abs(value) >= 1e15:
             return f"{value:.5E}"
         return str(int(value)) if value == int(value) else str(value)
-    return "" if value is None else str(value).strip()
+    return "" if value is None else re.sub(r"\r+\n?", "\n", str(value)).strip()

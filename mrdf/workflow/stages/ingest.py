@@ -50,7 +50,7 @@ def sheet_digest(sheet: Sheet) -> str:
     digest, adapter = hashlib.sha256(), TypeAdapter(list[Case])
     for start in range(0, len(sheet.rows), ROWS_AT_A_TIME):
         digest.update(adapter.dump_json(sheet.rows[start : start + ROWS_AT_A_TIME]))
-    return digest_of(digest.hexdigest(), sheet.columns, sheet.warnings)
+    return digest_of(digest.hexdigest(), sheet.columns, sheet.warnings, [vars(source) for source in sheet.sources])
 
 
 def _phantom_sheet(params: Params) -> Path:

@@ -44,4 +44,4 @@ def accept(inspection: Inspection, params: Params) -> CheckedCases:
     layout = inspection.layout
     require_learnable(inspection.sheet, layout, params.evaluation.grades)
     cases = [replace(case, views={name: case.views[name] for name in layout.views}) for case in inspection.cases]
-    return CheckedCases(columns=inspection.columns, layout=layout, cases=cases)
+    return CheckedCases(columns=inspection.model_columns, layout=layout, cases=cases)

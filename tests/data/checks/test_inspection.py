@@ -10,6 +10,7 @@ from mrdf.config.params import Params, validate_params
 from mrdf.core import paths
 from mrdf.core.errors import InputError
 from mrdf.data import array_store as store
+from mrdf.data.checked import CheckedCases
 from mrdf.data.checks.inspection import Inspection
 from mrdf.data.dataset import Dataset
 from mrdf.data.images.image_store import ImageStore
@@ -17,7 +18,7 @@ from mrdf.data.sheets.reader import read_sheets
 from mrdf.workflow.preflight import check_workspace, describe_sheet
 from mrdf.workflow.stages import ingest, preprocess, split, validate
 from mrdf.workflow.stages.image_cache import load_images
-from tests.helpers import read_rows, save_fundus, write_rows
+from tests.helpers import fundus, read_rows, save_fundus, write_rows
 
 HEADER = ["case_id", "patient_id", "cfp", "ffa_1", "label", "report"]
 
@@ -317,7 +318,7 @@ def test_an_unread_image_column_is_a_warning(rows):
 
 
 def test_a_repeated_image_in_a_long_sheet_is_a_conflict(rows):
-    long = [[row[0], row[2], row[4]] for row in [*rows, rows[0]]]
+    long = [[row[0], row[2], row[4]] for row in rows] + [["case0", "c0.png", ""]]
     problems = problems_of(check(settings(long, ["case_id", "path", "label"])))
     assert problems == {("conflict", row, "path", "stop") for row in (2, 22)}
 
@@ -368,3 +369,58 @@ def test_many_problems_are_counted_and_sampled_and_all_left_out_cases_listed(row
     assert page.count("was not found") == 200
     prepare_all(settings(rows, on_problem={"missing_image": "skip_case"}))
     assert [row["case_id"] for row in read_rows(paths.LEFT_OUT)] == [row[0] for row in rows[20:]]
+
+
+@pytest.mark.parametrize("slips", [["FA"], ["fffa", "fffa"]])
+def test_a_slip_in_the_modality_is_an_error(rows, slips):
+    long = [[row[0], modality, row[3], row[4]] for row, modality in zip(rows, slips + ["ffa"] * 20, strict=False)]
+    problems = problems_of(check(settings(long, ["case_id", "modality", "path", "label"])))
+    assert problems == {("lone_class", 2, "modality", "stop")}
+
+
+def test_rows_that_differ_on_a_further_target_leave_it_unknown(rows):
+    long = [[row[0], row[place], row[4], "good"] for row in rows for place in (2, 3)]
+    long[0][3] = "poor"
+    checked = check(settings(long, ["case_id", "path", "label", "quality"], columns={"other_labels": ["quality"]}))
+    assert problems_of(checked) == {("target_differs", 3, "quality", "keep")}
+    assert [case.labels for case in checked.cases[:2]] == [
+        {"label": ["DR"]},
+        {"label": ["normal"], "quality": ["good"]},
+    ]
+
+
+def test_an_error_cell_stops_the_run_or_is_kept_as_a_blank(rows):
+    rows[0][5] = "#N/A"
+    assert problems_of(check(settings(rows))) == {("error_cell", 2, "report", "stop")}
+    checked = check(settings(rows, on_problem={"error_cell": "keep"}))
+    assert (checked.errors, checked.cases[0].report, checked.cases[0].fault) == (0, "", "")
+
+
+@pytest.mark.parametrize("column", ["oct", "path"])
+def test_a_multi_frame_file_is_a_sequence_unless_a_frame_is_chosen(rows, column):
+    first, *others = (Image.fromarray(fundus(seed)[..., 0]) for seed in range(100, 149))
+    first.save("scan.tif", save_all=True, append_images=others)
+    cells = ["scan.tif", "scan.tif#3", *(row[3] for row in rows[2:])]
+    sheet = [[row[0], cell, row[4]] for row, cell in zip(rows, cells, strict=True)]
+    params = settings(sheet, ["case_id", column, "label"])
+    params.data.max_views = 4
+    prepare_all(params)
+    checked = CheckedCases.load(paths.CHECKED)
+    frames = [[view and view.frame for view in slots] for case in checked.cases[:2] for slots in case.views.values()]
+    assert frames == [[1, 17, 33, 49], [3, None, None, None]]
+    assert (checked.columns.modalities, list(checked.columns.sequences)) == ({}, ["oct"] * (column == "oct"))
+    params.images.frame = "middle"
+    assert list(check(params).layout.views.values()) == [1]
+
+
+def test_the_page_says_what_was_read_in_totals_that_add_up(rows):
+    long = [[row[0], f"f{n + k}.png", row[4], "x"] for n, row in enumerate(rows[:6]) for k in (0, 6, 12)]
+    long[0][1] = "gone.png"
+    long += [long[4], ["unlabelled", "f19.png", "", ""]]
+    skips = {"missing_image": "skip_image", "no_label": "skip_case"}
+    params = settings(long, ["case_id", "path", "label", "notes"], skips)
+    params.data.max_views = 2
+    totals = check(params).totals
+    assert totals == {"Rows": (20, 1, 1, 0, 18), "Cases": (7, 0, 1, 0, 6), "Images": (19, 0, 2, 6, 11)}
+    check_workspace(params)
+    assert "<td>20</td><td>case_id, path, label</td><td>notes</td>" in paths.CHECKS_PAGE.read_text()

@@ -299,6 +299,11 @@ def test_a_name_without_extension_that_fits_two_files_is_not_guessed(folder):
     [
         ("", "is empty"),
         ("cfp,label\n", "no cases"),
+        ("c.jpg 0\nb.png 1\n", "no header row.*not by spaces"),
+        ("c.jpg,0\nb.png,1\n", "no header row"),
+        ("cfp label\nc.jpg 0\n", "not by spaces"),
+        ('{\n "train": [{"id": "a"}]}', "is JSON"),
+        ('[{"id": "a"}]', "is JSON"),
         ("cfp,diagnosis\nc.jpg,DR\n", "no label or labels column.*--label"),
         ("photo,label\nc.jpg,DR\n", "no image columns.*--modality"),
         ("cfp,label,Label\nc.jpg,DR,AMD\n", "two columns called"),
@@ -311,6 +316,32 @@ def test_a_sheet_that_cannot_be_read_says_why(folder, text, message):
     (folder / "a.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         cases(folder / "a.csv")
+
+
+def test_a_leading_slash_may_stand_for_the_folder_of_images(folder):
+    rows = [["cfp", "label"], ["/眼 底/a.jpg", "DR"], ["\\b", "DR"], [folder / "c.jpg", "DR"]]
+    paths = {view.path for case in cases(write_rows(folder / "a.csv", rows)) for view in case.images}
+    assert paths == {str(folder / name) for name in ("眼 底/a.jpg", "b.png", "c.jpg")}
+
+
+def test_a_template_names_the_files(folder):
+    (folder / "RET007-a.png").touch()
+    path = write_rows(folder / "a.csv", [["ID", "field", "label"], ["#7", "a", "DR"], ["", "b", "DR"]])
+    columns = {"modalities": {"cfp": ["RET{id:03}-{field}"]}}
+    assert [case[-1] for case in understood(path, columns=columns)] == [{"cfp": ["RET007-a.png"]}, {"cfp": [None]}]
+    with pytest.raises(InputError, match=r"no column 'feld'.*'field'"):
+        cases(path, columns={"modalities": {"cfp": ["{feld}.png"]}})
+
+
+def test_the_patient_column_may_name_the_case_too(folder):
+    path = write_rows(folder / "a.csv", [["patient_id", "path", "label"], ["p", "b", "DR"]])
+    assert read_sheets(DataParams(columns={"case": "patient_id"}), str(path)).columns.patient == "patient_id"
+
+
+def test_a_row_that_a_later_sheet_repeats_counts_once(folder):
+    write_rows(folder / "m1.csv", [HEADER, ROWS[0]])
+    write_rows(folder / "m2.csv", [row[::-1] for row in (HEADER, *ROWS, ROWS[1])])
+    assert understood(folder / "m*.csv") == EXPECTED
 
 
 def test_a_mistyped_column_gets_the_near_one(folder):
