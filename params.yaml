@@ -196,8 +196,6 @@ evaluation:
   metric: f1
   # The first target's classes in order, if they are grades, such as [none, NPDR, PDR]. Kappa is then quadratic.
   grades: []
-  # The share of cases, those of least confidence in cross-validation, that are flagged for review.
-  review_share: 0.2
   # Of the bootstrap over patients that gives the 95% intervals.
   resamples: 1000
 

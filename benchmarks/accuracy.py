@@ -46,7 +46,7 @@ def compare(workspace, rivals, folds):
     }
     scores = {}
     for name, folder in folders.items():
-        result = predict_out_of_fold([folder / str(fold) for fold in folds], cases, 0.2)
+        result = predict_out_of_fold([folder / str(fold) for fold in folds], cases)
         scores[name] = score(Predictions.concatenate(result.folds), cases, 1000).diagnosis
         gaps = scores[name].differences(scores["mrdf"])
         print(name, *(f"{key} {scores[name].metrics[key]:.3f}, less MRDF's: {gaps[key]};" for key in ("f1", "auroc")))

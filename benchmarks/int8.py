@@ -30,7 +30,7 @@ model, run = TrainingRun(
     "brief", recipe, dataset, cases, images, Checkpoint(folder / "state", ""), folder / "decoder"
 ).train()
 calibrator = Calibrator.fit(
-    np.array(run.validation.logits), cases.validation, run.layout, np.array(run.class_weights), False, 0.2
+    np.array(run.validation.logits), cases.validation, run.layout, np.array(run.class_weights), False
 )
 export_graphs(ServedModel(model, calibrator.probe_shares, run.class_weights), run.layout, dataset.images.size, folder)
 print(add_int8(folder, cases.train, cases.test, run.layout, images, calibrator.rule))

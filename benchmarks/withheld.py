@@ -49,9 +49,7 @@ for fold in params.split.folds:
         np.concatenate([part.logits for part in others]),
         [by_id[key] for part in others for key in part.case_ids],
     )
-    calibrator = Calibrator.fit(
-        logits, cases, run.layout, np.array(run.class_weights), recipe.train.tune_thresholds, 0.2
-    )
+    calibrator = Calibrator.fit(logits, cases, run.layout, np.array(run.class_weights), recipe.train.tune_thresholds)
     folds.append(
         Predictions.of(
             run.layout, run.test.case_ids, *calibrator.rule.apply(calibrator.mix(np.array(run.test.logits)))[:2]

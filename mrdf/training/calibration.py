@@ -15,10 +15,10 @@ from mrdf.inference.decision import DecisionRule, TargetRule
 # The spreads of Gaussian priors, which keep a fit on few cases near doing nothing.
 LOG_SCALE_SPREAD, SHARE_SPREAD, BIAS_SPREAD = 0.5, 0.25, 0.5
 SCALES = (1 / 16, 4)
-# A very good model need not fill its review budget.
-MAX_DOUBTED_CONFIDENCE = 0.9
-# Labels exclude each other if chance would have put them together this often, and they almost never were.
-MIN_EXPECTED_TOGETHER, MAX_SEEN_SHARE = 5, 0.02
+# The least confident fifth of the cases is doubted. A weak model doubts more, and a very good one fewer.
+REVIEW_SHARE, CONFIDENCE_LIMITS = 0.2, (0.7, 0.9)
+# The chance of taking labels for exclusive that are not; and the share of slips that exclusive labels may have.
+FALSE_EXCLUSION_RISK, MAX_SEEN_SHARE = 0.01, 0.02
 
 
 class Calibrator(Record):
@@ -38,7 +38,6 @@ class Calibrator(Record):
         schema: Schema,
         class_weights: np.ndarray,
         tune_thresholds: bool,
-        review_share: float,
     ) -> Self:
         """Without `tune_thresholds` the decisions stay the network's own, as in the paper."""
         calibrator = cls(probe_shares=[], rule=DecisionRule(targets=[]))
@@ -58,7 +57,7 @@ class Calibrator(Record):
                 probabilities = rule.probabilities(heads[:, 0] + share * (heads[:, -1] - heads[:, 0]))
                 rule.thresholds = [_f1_threshold(*pair) for pair in zip(probabilities.T, truth.T, strict=True)]
         confidence = calibrator.rule.apply(calibrator.mix(logits))[2].min(1)
-        calibrator.rule.min_confidence = min(float(np.quantile(confidence, review_share)), MAX_DOUBTED_CONFIDENCE)
+        calibrator.rule.min_confidence = float(np.clip(np.quantile(confidence, REVIEW_SHARE), *CONFIDENCE_LIMITS))
         return calibrator
 
 
@@ -109,11 +108,13 @@ def exclusive_pairs(truth: np.ndarray) -> list[tuple[int, int]]:
     """Pairs that do not occur together. A label that stands alone, such as normal, excludes even the rare ones."""
     together, counts = truth.T.astype(int) @ truth, truth.sum(0)
     expected = np.outer(counts, counts) / max(len(truth), 1)
+    tests = len(counts) * (len(counts) + 1) / 2
     for matrix in (together, expected):
         np.fill_diagonal(matrix, 0)
 
     def apart(seen: np.ndarray, by_chance: np.ndarray) -> np.ndarray:
-        return (by_chance >= MIN_EXPECTED_TOGETHER) & (seen <= MAX_SEEN_SHARE * by_chance)
+        # Labels that are independent never meet with probability exp(-by_chance), in each of so many tests.
+        return (np.exp(-by_chance) * tests <= FALSE_EXCLUSION_RISK) & (seen <= MAX_SEEN_SHARE * by_chance)
 
     alone = apart(together.sum(1), expected.sum(1))
     excluded = apart(together, expected) | ((alone | alone[:, None]) & (together == 0))

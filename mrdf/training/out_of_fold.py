@@ -23,7 +23,7 @@ class OutOfFold:
     """The folds; but the validation cases where the one fold is the hold-out, which must not choose anything."""
 
 
-def predict_out_of_fold(folders: Sequence[Path], cases: Sequence[Case], review_share: float) -> OutOfFold:
+def predict_out_of_fold(folders: Sequence[Path], cases: Sequence[Case]) -> OutOfFold:
     """`folders` hold the folds of one variant."""
     runs, by_id = [Run.load(folder / RUN_FILE) for folder in folders], {case.id: case for case in cases}
 
@@ -31,7 +31,7 @@ def predict_out_of_fold(folders: Sequence[Path], cases: Sequence[Case], review_s
         logits = np.concatenate([part.logits for part in outputs])
         fitted = [by_id[case_id] for part in outputs for case_id in part.case_ids]
         weights = np.array(run.class_weights)
-        return Calibrator.fit(logits, fitted, run.layout, weights, run.recipe.train.tune_thresholds, review_share)
+        return Calibrator.fit(logits, fitted, run.layout, weights, run.recipe.train.tune_thresholds)
 
     unseen = [run.test for run in runs] if len(runs) > 1 else [runs[0].validation]
     folds = []

@@ -11,7 +11,7 @@ def fit(logits, truth, multi_label, class_weights=None, tune=True):
     """Returns the calibrator, then the probabilities, decisions and confidence of the same cases."""
     heads = logits[:, None] if logits.ndim == 2 else logits
     schema, weights = schema_of(None, truth.shape[1], multi_label), class_weights or np.ones(truth.shape[1])
-    calibrator = Calibrator.fit(heads, cases_with(truth), schema, np.array(weights), tune, 0.2)
+    calibrator = Calibrator.fit(heads, cases_with(truth), schema, np.array(weights), tune)
     return calibrator, *calibrator.rule.apply(calibrator.mix(heads))
 
 
@@ -67,11 +67,12 @@ def clinic(cases=1500):
 
 def test_normal_is_never_given_together_with_a_disease():
     logits, truth = clinic()
-    calibrator, probabilities, decisions, _ = fit(logits, truth, True)
+    calibrator, probabilities, decisions, confidence = fit(logits, truth, True)
     rule = calibrator.rule.targets[0]
     assert rule.exclusive == [(0, 1), (0, 2), (0, 3)]
     over = probabilities > rule.thresholds
     assert (over[:, 0] & over[:, 1:].any(1)).sum() > 100 and not (decisions[:, 0] & decisions[:, 1:].any(1)).any()
+    assert calibrator.rule.doubts(confidence)[over != decisions].all()
     assert np.array_equal(decisions.any(1), over.any(1)) and (decisions[:, 1] & decisions[:, 2]).any()
 
 
@@ -81,12 +82,16 @@ def test_one_slip_in_the_labels_keeps_an_exclusion_and_few_cases_make_none():
     assert (0, 1) in exclusive_pairs(truth) and exclusive_pairs(truth[-8:]) == []
 
 
-def test_the_review_rule_flags_the_least_confident_fifth():
+@pytest.mark.parametrize(
+    ("skill", "flagged_share", "limit"), [(0.8, (0.7, 1), 0.7), (2.2, (0.195, 0.205), None), (5, (0, 0.02), 0.9)]
+)
+def test_the_review_rule_flags_the_least_confident_fifth_within_limits(skill, flagged_share, limit):
     rng = np.random.default_rng(0)
     truth = np.eye(3, dtype=bool)[rng.integers(3, size=2000)]
-    calibrator, _, decisions, confidence = fit(2 * truth + rng.normal(size=truth.shape), truth, False)
+    calibrator, _, decisions, confidence = fit(skill * truth + rng.normal(size=truth.shape), truth, False)
     flagged, wrong = calibrator.rule.doubts(confidence).any(1), (decisions != truth).any(1)
-    assert flagged.mean() == pytest.approx(0.2, abs=0.005) and flagged[wrong].mean() > 0.5
+    assert flagged_share[0] <= flagged.mean() <= flagged_share[1] and wrong[~flagged].mean() < 0.3
+    assert limit in (None, calibrator.rule.min_confidence)
 
 
 def test_no_finding_is_an_answer_where_training_cases_had_none():

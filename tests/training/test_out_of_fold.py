@@ -46,7 +46,7 @@ def noise(request, tmp_path_factory):
 
 def test_noise_scores_at_chance_and_gets_the_classes_frequencies(noise):
     folders, cases, shares = noise
-    predictions = Predictions.concatenate(predict_out_of_fold(folders, cases, 0.2).folds)
+    predictions = Predictions.concatenate(predict_out_of_fold(folders, cases).folds)
     low, high = score(predictions, cases, 200).diagnosis.intervals["auroc"]
     assert len(predictions) == 400 and low < 0.5 and high < 0.58
     assert np.abs(predictions.probabilities - shares).mean() < 0.05
@@ -54,11 +54,11 @@ def test_noise_scores_at_chance_and_gets_the_classes_frequencies(noise):
 
 def test_a_fold_is_calibrated_without_its_own_labels(noise):
     folders, cases, _ = noise
-    before = predict_out_of_fold(folders, cases, 0.2)
+    before = predict_out_of_fold(folders, cases)
     changed = [
         case(n, labels=[3]) if member.id in before.folds[0].case_ids else member for n, member in enumerate(cases)
     ]
-    after = predict_out_of_fold(folders, changed, 0.2)
+    after = predict_out_of_fold(folders, changed)
     for column in ("probabilities", "decisions", "low_confidence"):
         assert np.array_equal(getattr(after.folds[0], column), getattr(before.folds[0], column))
     assert after.calibrator != before.calibrator

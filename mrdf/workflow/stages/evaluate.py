@@ -23,7 +23,7 @@ def run(params: Params) -> None:
     with ReportScorer(meteor=dataset.layout.reports) as reports:
         for name in params.candidates:
             folders = [fold_folder(params, name, fold) for fold in params.split.folds]
-            result = results[name] = predict_out_of_fold(folders, dataset.cases, settings.review_share)
+            result = results[name] = predict_out_of_fold(folders, dataset.cases)
             variants[name] = summarize(result.runs, result.folds, dataset.cases, settings.resamples, reports)
             Predictions.concatenate(result.folds).save(paths.OUT_OF_FOLD / f"{name}.npz")
 
