@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -24,6 +23,7 @@ from mrdf.data.images.decode import count_frames
 from mrdf.data.names import eye_key, header_key, patient_key
 from mrdf.data.sheets import dicom_folder
 from mrdf.data.sheets.columns import STANDARD, columns_to_predict, image_columns, unused_columns
+from mrdf.data.sheets.eyes import SIDES, eye_pairs
 from mrdf.data.sheets.join import join_rows
 from mrdf.data.sheets.reader import group_by_id, images_folder, open_table
 from mrdf.data.sheets.rows import read_folder, read_rows
@@ -180,7 +180,8 @@ def _cases_from_images(manifest: Manifest, folder: Path) -> list[Case]:
     modality, *others = manifest.layout.views
     if others or manifest.layout.views[modality] > 1:
         raise InputError(f"{folder} is a folder, but this model takes several images a case. Give a sheet.")
-    cases = (replace(case, labels={}) for case in read_folder(folder, modality))
+    cases = [replace(case, labels={}) for case in read_folder(folder, modality, manifest.columns.eye_pattern)]
+    _show_eyes(cases)
     return [arrange_for(manifest, with_frames(case, manifest.images.frame)) for case in cases]
 
 
@@ -208,7 +209,7 @@ def _photographs_beside(manifest: Manifest, folder: Path, export: dicom_folder.E
     if len(cases) <= num_dicom:
         return []
     export.skipped[dicom_folder.NOT_DICOM] = sorted(others - {case.id for case in cases})
-    return [replace(case, groups=dict.fromkeys(IDENTIFIERS, "")) for case in cases]
+    return [replace(case, groups=dict.fromkeys(IDENTIFIERS, "") | case.groups) for case in cases]
 
 
 def _modality_names(manifest: Manifest, exported: set[str]) -> dict[str, str]:
@@ -236,8 +237,10 @@ def _read_cases(manifest: Manifest, table: Table, columns: Columns, images: Path
     taken = manifest.layout.views
     cases = list(read_rows(table, columns, images))
     spelled = {header_key(modality): modality for modality in taken}
-    for view in (view for case in cases for view in case.images):
-        view.modality = spelled.get(header_key(view.modality), view.modality)
+    for case in cases:
+        case.views = {spelled.get(header_key(name), name): slots for name, slots in case.views.items()}
+        for view in case.images:
+            view.modality = spelled.get(header_key(view.modality), view.modality)
     unused = [name for name, holds_images in unused_columns(table, columns).items() if holds_images]
     unused += sorted({view.modality for case in cases for view in case.images} - {*taken, ""})
     if unused:
@@ -246,12 +249,17 @@ def _read_cases(manifest: Manifest, table: Table, columns: Columns, images: Path
     header = set(map(header_key, table.header))
     if absent := [name for name in image_columns(columns) if header_key(name) not in header]:
         say(f"{table.name} has no column {', '.join(absent)}: those views are taken as missing.")
-    if columns.eye or any(case.eye for case in cases):
-        for case in cases:
-            case.groups["eye"] = case.eye
+    _show_eyes(cases, has_column=bool(columns.eye))
     if columns.path:
         cases = [_joined(rows, bool(columns.patient)) for rows in group_by_id(cases).values()]
     return [arrange_for(manifest, with_frames(case, manifest.images.frame)) for case in cases]
+
+
+def _show_eyes(cases: Sequence[Case], has_column: bool = False) -> None:
+    """Predictions repeat `groups`, and all their rows need the same columns."""
+    if has_column or any(case.eye for case in cases):
+        for case in cases:
+            case.groups["eye"] = case.eye
 
 
 def _joined(rows: Sequence[Case], has_patients: bool) -> Case:
@@ -279,15 +287,12 @@ def arrange_for(manifest: Manifest, case: Case) -> Case:
             # A column that the model never saw must not stand in for one that it did.
             views[modality] = [named.get(name) for name in names]
             given = list(named.values())
-        elif case.eye and {"left", "right"} <= set(sides := list(map(_eye_of_column, manifest.view_names(modality)))):
+        elif case.eye and (pairs := eye_pairs(manifest.view_names(modality))):
             # The model has slots for each eye, and one eye must not fill the other's.
-            chosen = iter(sampled(given, sides.count(case.eye)))
-            views[modality] = [next(chosen) if side == case.eye else None for side in sides]
+            of_eye = [header_key(pair[SIDES.index(case.eye)]) for pair in pairs.values()]
+            chosen = dict(zip(of_eye, sampled(given, len(of_eye)), strict=True))
+            views[modality] = [chosen.get(name) for name in names]
         else:
             views[modality] = list(slots) if len(slots) == count and not is_sequence else sampled(given, count)
         faults += [f"{view.name} {view.fault}" for view in given if view.fault]
     return replace(case, views=views, fault=faults[0] if faults else "")
-
-
-def _eye_of_column(name: str) -> str:
-    return max(map(eye_key, re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[左右]", name)), default="")

@@ -188,6 +188,14 @@ def test_a_folder_of_ordinary_images_has_a_case_for_each():
     ]
 
 
+def test_file_names_give_the_eye_and_a_modality_may_be_spelled_otherwise():
+    single = model({"CFP": 1}, case="exam", modality="type", path="file")
+    save_fundus(EXPORT / "10_left.png"), save_fundus(EXPORT / "11.png")
+    assert [case.groups for case in cases_from_sheet(single, EXPORT, None, "utf-8")] == [{"eye": "left"}, {"eye": ""}]
+    (case,) = read(single, ["case_id", "cfp"], ["a", "export/10_left.png"])
+    assert (cells(case), case.groups) == ({"CFP": ["export/10_left.png"]}, {"eye": "left"})
+
+
 def test_a_frames_cells_become_exact_text():
     ids = pd.Index([10**17 + 1, 10**17 + 2], name="case_id")
     table = table_from_frame(pd.DataFrame({"view": [1.0, None], "path": [Path("1.png"), pd.NA]}, ids))
