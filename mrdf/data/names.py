@@ -5,7 +5,9 @@ import unicodedata
 from functools import lru_cache
 
 MANGLED_NUMBER = r"^\d(?:[.,]\d+)?[eE]\+\d+$"
-EYES = dict.fromkeys(("left", "l", "os", "le", "左"), "left") | dict.fromkeys(("right", "r", "od", "re", "右"), "right")
+# OI and OG are the left eye in Spanish and French.
+EYES = dict.fromkeys(("left", "l", "os", "oi", "og", "le", "左"), "left")
+EYES |= dict.fromkeys(("right", "r", "od", "re", "右"), "right")
 
 
 def folded(text: str) -> str:

@@ -10,6 +10,7 @@ from natsort import natsort_keygen, ns
 
 from mrdf.data.case import Case, View
 from mrdf.data.images.decode import Frame, count_frames
+from mrdf.data.names import folded
 
 Item = TypeVar("Item")
 natural = natsort_keygen(alg=ns.IGNORECASE)
@@ -46,7 +47,8 @@ def in_order(views: Iterable[View]) -> list[View]:
     """A sequence's frames by the sheet's `view` column, then by file name, and never by row."""
 
     def position(view: View) -> tuple[object, ...]:
-        return numeric(view.order), natural(view.cell.replace("\\", "/").rpartition("/")[2]), view.cell
+        order = folded(view.order).replace(",", ".")
+        return numeric(order), natural(view.cell.replace("\\", "/").rpartition("/")[2]), view.cell
 
     frames = list(views)
     return sorted(frames, key=position) if len(frames) > 1 else frames

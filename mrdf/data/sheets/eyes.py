@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from mrdf.data.case import Case
 from mrdf.data.names import eye_key, header_key, patient_key
 from mrdf.data.sheets.locate import IMAGE_SUFFIXES
 
 SIDES = ("left", "right")
-_WORD = r"(?:left|right|od|os|左|右)(?:[ _-]?eye|眼)?"
+_WORD = r"(?:left|right|o[dsig]|左|右)(?:[ _-]?eye|眼)?"
 _NUMBERED = r"(?:.*/)?(?P<patient>[^/\d]*\d[^/]*?)"
 # The first that fits is taken. Only after a number is a lone letter, or a word in mid-name, surely an eye.
 NAMINGS = [
@@ -21,9 +21,9 @@ NAMINGS = [
     )
 ]
 # Most names fail this, which is far quicker to try.
-_MAY_NAME_AN_EYE = re.compile(r"(?:(?<![a-z])(?:left|right|o[ds]|[lr](?![a-z]))|[左右])[^/]*$", re.IGNORECASE)
+_MAY_NAME_AN_EYE = re.compile(r"(?:(?<![a-z])(?:left|right|o[dsig]|[lr](?![a-z]))|[左右])[^/]*$", re.IGNORECASE)
 _EYE_IN_HEADER = re.compile(
-    r"(?i:(?<![a-z])(?:left|right|o[ds]|[lr]e?)(?:[ _-]?eye)?(?![a-z]))"
+    r"(?i:(?<![a-z])(?:left|right|o[dsig]|[lr]e?)(?:[ _-]?eye)?(?![a-z]))"
     r"|(?:Left|Right|^left|^right)(?:Eye)?(?![a-z])|[左右]眼?"
 )
 
@@ -54,15 +54,15 @@ def agreed(values: set[str]) -> str:
     return next(iter(values)) if len(values) == 1 else ""
 
 
-def link_patient(rows: Sequence[Case], pattern: str | None) -> bool:
-    """Take the patient of one case's rows from its names, if the sheet gave no more than the case's id."""
-    case_id = rows[0].id
-    if {row.patient_id for row in rows} - {""} != {case_id}:
-        return False
-    patient, _ = named_by(case_id, (view.cell for row in rows for view in row.images), pattern)
-    for row in rows if patient else ():
-        row.patient_id = patient
-    return bool(patient)
+def patients_by_name(rows_by_case: dict[str, list[Case]], pattern: str | None) -> dict[str, str]:
+    """By patient key, the patient that the names give, wherever the sheet gave no more than the case's id."""
+    patients: dict[str, str] = {}
+    for case_id, rows in rows_by_case.items():
+        if {row.patient_id for row in rows} - {""} == {case_id}:
+            patient, _ = named_by(case_id, (view.cell for row in rows for view in row.images), pattern)
+            if patient and patient_key(patient) != (key := patient_key(case_id)):
+                patients[key] = min(patient, patients.get(key, patient))
+    return patients
 
 
 def with_linked_patients(patients: Iterable[str], cases: Iterable[Case], pattern: str | None) -> set[str]:
@@ -70,6 +70,10 @@ def with_linked_patients(patients: Iterable[str], cases: Iterable[Case], pattern
     keys = set(patients)
     by_name = {patient_key(patient_and_eye(key, pattern)[0]) for key in keys} - {""}
     return keys | by_name | {case.patient for case in cases if patient_key(case.id) in keys}
+
+
+def eye_of_column(column: str) -> str:
+    return eye_key(match[0]) if (match := _EYE_IN_HEADER.search(column)) else ""
 
 
 def eye_pairs(header: Iterable[str]) -> dict[str, tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Rows joined into cases, with their images in view slots."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,16 +9,18 @@ from mrdf.core.errors import InputError
 from mrdf.data.case import Case
 from mrdf.data.images.decode import Frame
 from mrdf.data.names import class_key
-from mrdf.data.sheets.eyes import agreed
+from mrdf.data.sheets.eyes import agreed, patients_by_name
 from mrdf.data.sheets.locate import WITH_FRAME
 from mrdf.data.sheets.reader import Sheet
 from mrdf.data.views import in_order, sampled, with_frames
 
 MAX_MODALITIES = 12
+USUAL_CASES_A_PATIENT = 16
 
 
 def join_cases(sheet: Sheet, max_views: int, frame: Frame = None) -> list[Case]:
     """Sorted by id, so that the order of the rows changes nothing. `frame` is images.frame."""
+    _link_eyes(sheet)
     wide, cases, slots = sheet.columns.modalities, [], dict[str, int]()
     for _, rows in sorted(sheet.rows_by_case.items()):
         if wide:
@@ -41,6 +44,22 @@ def join_cases(sheet: Sheet, max_views: int, frame: Frame = None) -> list[Case]:
             case.views[modality] = sampled([view for view in case.views.get(modality, ()) if view], slots[modality])
         case.views = {modality: case.views[modality] for modality in wide or sorted(slots)}
     return cases
+
+
+def _link_eyes(sheet: Sheet) -> None:
+    """Not done while reading, which `ingest` does on every run."""
+    patients = patients_by_name(sheet.rows_by_case, sheet.columns.eye_pattern)
+    # In P1/img1_left.jpg and P2/img1_left.jpg, img1 is nobody.
+    most = max(USUAL_CASES_A_PATIENT, sheet.num_cases // 10)
+    if crowded := {patient for patient, count in Counter(patients.values()).items() if count > most}:
+        warning = (
+            f"names would make {min(crowded)!r} a patient of over {most} cases, and are not linked: see eye_pattern"
+        )
+        sheet.warnings[warning] = sheet.sources[0].name
+    for row in sheet.rows if patients else ():
+        if (patient := patients.get(row.patient)) and patient not in crowded:
+            row.patient_id = patient
+            sheet.linked.add(row.id)
 
 
 def with_sequences(columns: Columns, cases: Sequence[Case]) -> Columns:

@@ -21,7 +21,6 @@ from mrdf.data.sheets.columns import (
     resolve_columns,
     unused_columns,
 )
-from mrdf.data.sheets.eyes import link_patient
 from mrdf.data.sheets.rows import DEFAULT_MODALITY, RowReader, read_folder
 from mrdf.data.sheets.table_files import Table, read_table
 
@@ -45,7 +44,7 @@ class Sheet:
     warnings: dict[str, str] = field(default_factory=dict)
     """About how it was read. Each has the sheet that it was first true of."""
     linked: set[str] = field(default_factory=set)
-    """The ids of the cases whose patient comes from a name such as 10_left."""
+    """The ids of the cases whose patient comes from a name such as 10_left. `join_cases` links them."""
 
     @cached_property
     def rows_by_case(self) -> dict[str, list[Case]]:
@@ -94,7 +93,7 @@ def read_sheets(data: DataParams, source: str) -> Sheet:
         seen.update(map(header_key, table.header))
     if not sheet.rows:
         raise InputError(f"{source} has a header but no cases.")
-    return _link_eyes(sheet)
+    return sheet
 
 
 def _add_rows(sheet: Sheet, reader: RowReader, seen: set[tuple[str, ...]], ignored: list[str]) -> None:
@@ -117,12 +116,6 @@ def _add_rows(sheet: Sheet, reader: RowReader, seen: set[tuple[str, ...]], ignor
     if hidden := [number for number, _ in table.rows if number in table.hidden_rows]:
         warnings.append(f"{len(hidden):,} rows are hidden, from row {hidden[0]}, and are read: delete them if unwanted")
     sheet.warnings = dict.fromkeys(warnings, table.name) | sheet.warnings
-
-
-def _link_eyes(sheet: Sheet) -> Sheet:
-    pattern = sheet.columns.eye_pattern
-    sheet.linked = {case_id for case_id, rows in sheet.rows_by_case.items() if case_id and link_patient(rows, pattern)}
-    return sheet
 
 
 def open_table(path: Path, columns: Columns, encoding: str, worksheet: str | None = None) -> Table:
@@ -150,4 +143,4 @@ def _class_folders(folder: Path, given: Columns) -> Sheet:
     if classes & {"train", "training"}:
         raise InputError(f"{folder} holds splits, not classes. Give its train folder, or a sheet with `split`.")
     columns = Columns(modalities={modality: [modality]}, eye_pattern=given.eye_pattern)
-    return _link_eyes(Sheet(columns, rows, [Source(str(folder), len(rows))]))
+    return Sheet(columns, rows, [Source(str(folder), len(rows))])

@@ -11,7 +11,7 @@ from mrdf.core.errors import InputError
 from mrdf.data.case import Case, View
 from mrdf.data.names import eye_key, folded, header_key
 from mrdf.data.sheets.cells import Cells, image_columns
-from mrdf.data.sheets.eyes import SIDES, named_by, patient_and_eye, report_of_both
+from mrdf.data.sheets.eyes import SIDES, eye_of_column, named_by, patient_and_eye, report_of_both
 from mrdf.data.sheets.labels import UnreadableLabel, class_reader, has_zeros, ticked
 from mrdf.data.sheets.locate import IMAGE_SUFFIXES, Locator
 from mrdf.data.sheets.table_files import ERROR_CELL, Table
@@ -95,7 +95,7 @@ class RowReader:
             return "" if cell in MISSING else cell
 
         def located(modality: str, column: str, order: str = "") -> View | None:
-            if not (cell := cells[column]):
+            if not (cell := cells[column]) or (self.row_holds_both_eyes and eye_of_column(column) not in ("", eye)):
                 return None
             view = View(modality, sheet=case.sheet, row=number, column=column, cell=cell, order=order)
             return self.locator.locate(view)

@@ -58,7 +58,8 @@ def read_table(path: Path, score: HeaderScore, encoding: str, worksheet: str | N
                     f"{path}, row {number}: it has more cells than the header's {len(header)}. "
                     "Put double quotes around text that contains the separator."
                 )
-            if any(row[: len(header)]):
+            # A header comes again if it is merged over two rows, or if files were joined.
+            if any(row[: len(header)]) and row[: len(header)] != header:
                 yield number, (row + [""] * len(header))[: len(header)]
 
     return Table(str(path), header, list(body()), worksheet if is_workbook else None, hidden)

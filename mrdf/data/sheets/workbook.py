@@ -15,6 +15,8 @@ from openpyxl.xml.functions import iterparse
 from mrdf.core.errors import InputError, did_you_mean
 from mrdf.data.sheets.table_files import NOT_CALCULATED
 
+# Without any of these, a second pass over the worksheet would find nothing.
+MARKUP = re.compile(rb"[<:]f[ >/]|mergeCell|hidden=")
 Rows = Iterator[tuple[Any, ...]]
 
 
@@ -43,14 +45,14 @@ def read_worksheet(path: Path, name: str | None, score: Callable[[Rows], int]) -
     elif name not in names:
         raise InputError(f"{path} has no worksheet {name!r}. {did_you_mean(name, names)}")
     rows = [[unescape(value) if isinstance(value, str) else value for value in row] for row in rows_of(name)]
-    with book[name]._get_source() as xml:
-        return name, rows, _apply_markup(xml, rows, zeros_are_stale)
+    xml = book[name]._get_source().read()
+    return name, rows, _apply_markup(xml, rows, zeros_are_stale) if MARKUP.search(xml) else set()
 
 
-def _apply_markup(xml: Any, rows: list[list[Any]], zeros_are_stale: bool) -> set[int]:
+def _apply_markup(xml: bytes, rows: list[list[Any]], zeros_are_stale: bool) -> set[int]:
     """Mark formulas with no value, fill merged cells and list hidden rows: openpyxl's streaming mode shows none."""
     hidden, number = set(), 0
-    for _, element in iterparse(xml):
+    for _, element in iterparse(io.BytesIO(xml)):
         if element.tag.endswith("}row"):
             number, space = int(element.get("r", number + 1)), element.tag.removesuffix("row")
             if element.get("hidden") in ("1", "true"):

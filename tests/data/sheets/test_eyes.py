@@ -42,7 +42,7 @@ def read(text, **columns):
         ("RET002OS.jpg", "RET002", "left"),
         ("4_244_right_01", "4_244", "right"),
         ("1/1_l2.jpg", "1", "left"),
-        ("1221_OD_f_1.jpg", "1221", "right"),
+        ("1221_OI_f_1.jpg", "1221", "left"),
         ("p7 (left eye)", "p7", "left"),
         ("张三左眼", "张三", "left"),
         ("p7/OD.png", "p7", "right"),
@@ -61,6 +61,7 @@ def test_names_give_the_patient_and_the_eye(name, patient, eye):
         ("case_id,cfp,label / a,7L.png,a / b,7R.png,b", {}, ["7", "7"]),
         ("case_id,patient_id,cfp,label / 7L,7L,x,a / 7R,7R,y,b", {}, ["7", "7"]),
         ("case_id,patient_id,cfp,label / 7L,p,x,a / 7R,q,y,b", {}, ["p", "q"]),
+        ("case_id,patient_id,cfp,label / p,p,7L,a / p2,p,x,b", {}, ["7", "7"]),
         ("case_id,path,label / a,1_L,a / a,2_L,a", {}, ["a"]),
         ("cfp,label / 7_left,a / 7_right,b", {"eye_pattern": ""}, ["7_left", "7_right"]),
         ("cfp,label / L-7,a / R-7,b", {"eye_pattern": r"(?P<eye>[LR])-(?P<patient>\d+)"}, ["7", "7"]),
@@ -74,8 +75,19 @@ def test_eyes_in_two_class_folders_are_linked():
     for name in ("classes/mild/7_left.png", "classes/none/7_right.png"):
         Path(name).parent.mkdir(parents=True)
         Path(name).touch()
-    rows = read_sheets(DataParams(), "classes").rows
+    rows = join_cases(read_sheets(DataParams(), "classes"), 8)
     assert [(row.patient_id, row.eye) for row in rows] == [("7", "left"), ("7", "right")]
+
+
+def test_a_name_that_many_cases_share_is_not_a_patient():
+    sheet = sheet_of("case_id,cfp,label / " + " / ".join(f"{n},{n}/img1_L.jpg,a" for n in range(20)))
+    assert len({case.patient for case in join_cases(sheet, 8)}) == 20
+    assert "'img1' a patient of over 16 cases" in next(iter(sheet.warnings))
+
+
+def test_a_column_of_one_eye_does_not_reach_the_other():
+    cases = read("case_id,cfp_l,cfp_r,oct_l,label / 7,a,b,c,0", modalities={"cfp": ["cfp"], "oct": ["oct_l"]})
+    assert [case[3:-1] for case in cases] == [("a", "c"), ("b",)]
 
 
 def test_a_pattern_must_name_the_patient():

@@ -219,6 +219,12 @@ def test_long_sequences_are_ordered_and_sampled_evenly_whatever_the_rows(folder,
     assert understood(path, max_views=4) == [("a", "a", ["dr"], "", {"ffa": [names[n] for n in kept]})]
 
 
+@pytest.mark.parametrize("times", [("1,25", "1,5"), ("１．２５", "１．５")])
+def test_times_with_a_decimal_comma_or_full_width_digits_order_the_views(folder, times):
+    rows = [["case_id", "path", "view", "label"], ["a", "d", times[0], "DR"], ["a", "b", times[1], "DR"]]
+    assert understood(write_rows(folder / "a.csv", rows))[0][-1] == {"image": ["d.png", "b.png"]}
+
+
 def test_a_folder_per_class(tmp_path):
     for name in ("ffa/brvo/1.jpg", "ffa/正常/deep/1.JPG", "ffa/brvo/.DS_Store", "ffa/brvo/Thumbs.db", "ffa/notes.txt"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

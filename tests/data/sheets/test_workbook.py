@@ -50,6 +50,13 @@ def test_a_formula_is_read_only_if_it_was_calculated(cells, tmp_path, replacemen
     assert (row.labels.get("label"), row.label_fault) == (labels, None if labels else ("label", "#UNCALCULATED!"))
 
 
+def test_a_header_that_is_merged_over_two_rows_is_no_case(cells, tmp_path):
+    cells.insert_rows(3)
+    for column in "ABCD":
+        cells.merge_cells(f"{column}2:{column}3")
+    assert [row.id for row in read(cells, tmp_path).rows] == ["a", "b"]
+
+
 def test_an_error_is_neither_a_patient_nor_a_report(cells, tmp_path):
     cells["B3"], cells["D4"] = "#N/A", "#REF!"
     assert [(row.patient_id, row.report, row.fault) for row in read(cells, tmp_path).rows] == [
