@@ -45,8 +45,9 @@ def predict(
 ) -> None:
     """Diagnose cases and draft their reports. A case that cannot be read fails its row, and the exit code is 2."""
     from mrdf.config.params import validate_params
-    from mrdf.inference.inputs import case_from_files, cases_from_sheet
+    from mrdf.inference.inputs import cases_from_sheet
     from mrdf.inference.results import require_replaceable, write_results
+    from mrdf.inference.single_case import case_from_files
     from mrdf.registry.registered_predictor import Predictor
 
     if bool(sheet) == bool(image):

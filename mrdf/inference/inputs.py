@@ -1,28 +1,25 @@
-"""New cases, from a sheet or from files, laid out in a bundle's view slots."""
+"""New cases, from a sheet, a frame or a folder, laid out in a bundle's view slots."""
 
 from __future__ import annotations
 
-import io
-import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from PIL import Image
 
 from mrdf.config.data_params import Columns
-from mrdf.core.errors import InputError, did_you_mean
+from mrdf.core.errors import InputError
 from mrdf.core.terminal import say
 from mrdf.data.case import Case, View
-from mrdf.data.images.decode import count_frames
-from mrdf.data.names import eye_key, header_key, patient_key
+from mrdf.data.names import header_key
 from mrdf.data.sheets import dicom_folder
-from mrdf.data.sheets.columns import STANDARD, columns_to_predict, image_columns, unused_columns
+from mrdf.data.sheets.cells import image_columns
+from mrdf.data.sheets.columns import STANDARD, columns_to_predict, unused_columns
+from mrdf.data.sheets.dicom_modality import modality_named
+from mrdf.data.sheets.dicom_tags import NOT_DICOM
 from mrdf.data.sheets.eyes import SIDES, eye_pairs
 from mrdf.data.sheets.join import join_rows
 from mrdf.data.sheets.reader import group_by_id, images_folder, open_table
@@ -30,112 +27,14 @@ from mrdf.data.sheets.rows import read_folder, read_rows
 from mrdf.data.sheets.table_files import Table, cell_text
 from mrdf.data.views import sampled, with_frames
 from mrdf.inference.results import IDENTIFIERS
+from mrdf.inference.single_case import one_eye
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from mrdf.inference.bundle import Manifest
 
-File = str | os.PathLike[str] | bytes | BinaryIO | Image.Image | np.ndarray | View
-Files = Mapping[str, File | Sequence[File | None] | None]
-Images = Files | File | Sequence[File | None]
 SHOWN_SKIPS = 10
-
-
-def case_from_files(manifest: Manifest, files: Images, case_id: str) -> Case:
-    """A key is a modality, with its views in order, or one view's column. A model of one modality needs no key."""
-    slots = manifest.layout.views
-    if not isinstance(files, Mapping):
-        if len(slots) > 1:
-            raise InputError(f"Give the images as a dict with the keys {', '.join(slots)}, not {type(files).__name__}.")
-        files = dict.fromkeys(slots, files)
-    views: dict[str, list[View | None]] = {modality: [None] * count for modality, count in slots.items()}
-    places = {name: (modality, slot) for modality in slots for slot, name in enumerate(manifest.view_names(modality))}
-    places |= {modality: (modality, -1) for modality in slots}
-    by_key = {header_key(name): place for name, place in places.items()}
-    every_view: list[View] = []
-    for key, value in files.items():
-        if header_key(str(key)) not in by_key:
-            raise InputError(f"This model takes no {key!r}. {did_you_mean(str(key), places)}")
-        modality, first = by_key[header_key(key)]
-        listed = value if isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray) else [value]
-        given = [None if file is None else _view(file, key) for file in listed]
-        room = slots[modality] if first < 0 else 1
-        present = [view for view in given if view]
-        frames = [frame for view in present for frame in _frames(view, manifest)]
-        every_view += present
-        if (first < 0 and manifest.is_sequence(modality)) or (len(present) < len(frames) and len(given) <= room):
-            given = sampled(frames, room)
-        if len(given) > room:
-            raise InputError(f"{key} takes at most {room} images, and {len(given)} were given.")
-        for slot, view in enumerate(given, start=max(first, 0)):
-            if view:
-                column = manifest.view_names(modality)[slot]
-                if views[modality][slot]:
-                    raise InputError(f"{column} was given twice.")
-                views[modality][slot] = replace(view, modality=modality, column=column)
-    return _with_eye_from_tags(Case(case_id, views), every_view)
-
-
-def _view(file: object, key: str) -> View:
-    if isinstance(file, str | os.PathLike):
-        if not os.path.isfile(file):  # noqa: PTH113
-            raise InputError(f"There is no image at {file}.")
-        return View("", os.fspath(file), cell=os.fspath(file))
-    if isinstance(file, bytes | bytearray | Image.Image | np.ndarray) or _is_open_file(file):
-        file = View("", content=file, cell=f"the {key} image")
-    if not isinstance(file, View):
-        raise InputError(
-            f"{key} takes a path, bytes, an open file, a PIL image or a numpy array, not {type(file).__name__}."
-        )
-    return replace(file, content=io.BytesIO(file.content)) if isinstance(file.content, bytes | bytearray) else file
-
-
-def _is_open_file(value: object) -> bool:
-    return hasattr(value, "seek") and hasattr(value, "read")
-
-
-@contextmanager
-def _opened(view: View) -> Iterator[BinaryIO]:
-    """An upload stays open, and is rewound. An image in memory has no header."""
-    if view.content is None:
-        with Path(view.path).open("rb") as file:
-            yield file
-    elif _is_open_file(view.content):
-        try:
-            yield view.content
-        finally:
-            view.content.seek(0)
-    else:
-        yield io.BytesIO()
-
-
-def _frames(view: View, manifest: Manifest) -> list[View]:
-    if view.frame is not None or manifest.images.frame is not None:
-        return [view]
-    count = count_frames(cast(Path, SimpleNamespace(open=lambda _: _opened(view))))
-    return [replace(view, frame=number + 1) for number in range(count)] if count > 1 else [view]
-
-
-def _with_eye_from_tags(case: Case, views: Sequence[View]) -> Case:
-    patients, eyes = {}, set()
-    for view in views:
-        # A file that cannot be read fails later, when decoding says why.
-        with suppress(Exception), _opened(view) as file:
-            patient, sides = dicom_folder.patient_and_eyes(file)
-            eyes |= sides
-            if patient:
-                patients[patient_key(patient)] = view.name
-    if len(patients) > 1:
-        raise InputError(f"{' and '.join(list(patients.values())[:2])} are of different patients, by their DICOM tags.")
-    if eyes:
-        case.groups["eye"] = _one_eye(eyes)
-        case.eye = eye_key(case.groups["eye"])
-    return case
-
-
-def _one_eye(eyes: set[str]) -> str:
-    return "both" if len(eyes - {""}) > 1 else max(eyes)
 
 
 def is_data_frame(value: object) -> bool:
@@ -201,21 +100,21 @@ def _cases_from_export(manifest: Manifest, folder: Path) -> list[Case]:
 
 def _photographs_beside(manifest: Manifest, folder: Path, export: dicom_folder.Export) -> list[Case]:
     """Ordinary images are an export's previews, unless the folder mostly holds those."""
-    others = set(export.skipped.get(dicom_folder.NOT_DICOM, ()))
+    others = set(export.skipped.get(NOT_DICOM, ()))
     num_dicom = len(export.table.rows) + sum(map(len, export.skipped.values())) - len(others)
     if len(others) <= num_dicom or sum(manifest.layout.views.values()) > 1:
         return []
     cases = [case for case in _cases_from_images(manifest, folder) if case.id in others]
     if len(cases) <= num_dicom:
         return []
-    export.skipped[dicom_folder.NOT_DICOM] = sorted(others - {case.id for case in cases})
+    export.skipped[NOT_DICOM] = sorted(others - {case.id for case in cases})
     return [replace(case, groups=dict.fromkeys(IDENTIFIERS, "") | case.groups) for case in cases]
 
 
 def _modality_names(manifest: Manifest, exported: set[str]) -> dict[str, str]:
     """The model's name for each modality of an export. A model's only one may say nothing of its kind."""
     name, *others = names = list(manifest.layout.views)
-    kinds = list(map(dicom_folder.modality_named, names))
+    kinds = list(map(modality_named, names))
     if others or kinds[0] or not exported:
         return {kind: name for kind, name in zip(kinds, names, strict=True) if kinds.count(kind) == 1}
     if "cfp" not in exported and len(exported) > 1:
@@ -265,7 +164,7 @@ def _show_eyes(cases: Sequence[Case], has_column: bool = False) -> None:
 def _joined(rows: Sequence[Case], has_patients: bool) -> Case:
     case = join_rows(rows)
     if "eye" in case.groups:
-        case.groups["eye"] = _one_eye({row.eye for row in rows})
+        case.groups["eye"] = one_eye({row.eye for row in rows})
     if not case.id:
         case.fault = f"row {case.row}: the case id is blank"
     elif unnamed := case.views.get(""):

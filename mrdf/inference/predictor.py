@@ -18,15 +18,9 @@ from mrdf.inference.bundle import TYPICAL_TOKENS, read_manifest
 from mrdf.inference.drafting import Drafter
 from mrdf.inference.graphs import Graphs
 from mrdf.inference.heatmaps import Explanation, Occlusion, ViewEvidence
-from mrdf.inference.inputs import (
-    Images,
-    case_from_files,
-    cases_from_sheet,
-    cases_from_table,
-    is_data_frame,
-    table_from_frame,
-)
+from mrdf.inference.inputs import cases_from_sheet, cases_from_table, is_data_frame, table_from_frame
 from mrdf.inference.results import IDENTIFIERS, LOW_CONFIDENCE, Prediction, TargetAnswer
+from mrdf.inference.single_case import Images, case_from_files
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -18,8 +18,8 @@ from mrdf.core.errors import InputError
 from mrdf.core.html import data_uri, render
 from mrdf.data.case import View
 from mrdf.data.views import natural
-from mrdf.inference.inputs import case_from_files
 from mrdf.inference.results import TargetAnswer
+from mrdf.inference.single_case import case_from_files
 from mrdf.registry.registered_predictor import Predictor
 from mrdf.service import guard
 from mrdf.service.guard import Refusal

@@ -10,7 +10,8 @@ from mrdf.config.data_params import Columns
 from mrdf.core.errors import InputError
 from mrdf.data.case import Case, View
 from mrdf.data.sheets.table_files import Table
-from mrdf.inference.inputs import arrange_for, case_from_files, cases_from_sheet, cases_from_table, table_from_frame
+from mrdf.inference.inputs import arrange_for, cases_from_sheet, cases_from_table, table_from_frame
+from mrdf.inference.single_case import case_from_files
 from tests.data.images.files import GREY
 from tests.data.sheets.test_dicom_folder import EXPORT, OCT, save, typed
 from tests.helpers import save_fundus, write_rows

@@ -11,8 +11,8 @@ from PIL import Image, ImageOps
 from mrdf import Predictor
 from mrdf.core.errors import InputError
 from mrdf.core.files import read_json
-from mrdf.inference.inputs import case_from_files
 from mrdf.inference.results import require_replaceable, write_results
+from mrdf.inference.single_case import case_from_files
 from mrdf.service.routes import create_app
 from tests.data.sheets.test_dicom_folder import EXPORT, save, typed
 from tests.helpers import read_rows, run, set_params, write_rows

@@ -1,7 +1,9 @@
 """Image files and arrays as upright 8-bit pictures. Only pixels leave this module: no EXIF, no DICOM tag."""
 
+import io
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 
@@ -18,7 +20,7 @@ MAX_PIXELS = 80_000_000
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "JPEG2000")
 
 # Without its preamble, a DICOM file starts with its prefix or with one of the first tags of group 2 or 8.
-_DICOM = re.compile(rb"(?s).{128}DICM|DICM|[\x02\x08]\0.\0|\0\x08\0")
+DICOM_START = re.compile(rb"(?s).{128}DICM|DICM|[\x02\x08]\0.\0|\0\x08\0")
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PNG_OF_16_BITS = re.compile(rb"(?s)\x89PNG.{8}IHDR.{8}\x10")
 
@@ -62,12 +64,27 @@ def decode_once(path: Path, frame: Frame) -> Source:
     return decode(path, frame, MAX_PIXELS)[0]
 
 
-def count_frames(path: Path) -> int:
+@contextmanager
+def opened(source: Source) -> Iterator[BinaryIO]:
+    """To read a header. An upload stays open, and is rewound. An image in memory has no header."""
+    if isinstance(source, Path):
+        with source.open("rb") as file:
+            yield file
+    elif isinstance(source, Image.Image | np.ndarray):
+        yield io.BytesIO()
+    else:
+        try:
+            yield source
+        finally:
+            source.seek(0)
+
+
+def count_frames(source: Source) -> int:
     """From the header alone. A file that cannot be read counts as one, so that decoding it says why."""
     try:
-        with path.open("rb") as file:
+        with opened(source) as file:
             start = _start(file)
-            if _DICOM.match(start):
+            if DICOM_START.match(start):
                 return max(1, _dicom_frames(file).count)
             return len(_tiff_pages(file)) if start.startswith(_TIFF) else 1
     except Exception:
@@ -106,7 +123,7 @@ def _frame_index(count: int, frame: Frame) -> int:
 
 def _from_file(file: BinaryIO, frame: Frame, least_side: int) -> Decoded:
     start = _start(file)
-    if _DICOM.match(start):
+    if DICOM_START.match(start):
         frames = _dicom_frames(file)
         _check_size(*frames.size)
         image = Image.fromarray(frames.pixels(_frame_index(frames.count, frame)))

@@ -78,6 +78,7 @@ GREEN_LIGHT = {"LightPathFilterTypeStackCodeSequence": coded("445465004")}
         (COLOUR, typed("COLOR") | FLUORESCEIN, "cfp"),
         (COLOUR, {"SOPClassUID": uid.VLPhotographicImageStorage, "Modality": "OP"}, "cfp"),
         (COLOUR, {"SOPClassUID": uid.WideFieldOphthalmicPhotographyStereographicProjectionImageStorage}, "uwf"),
+        (COLOUR, {"SOPClassUID": uid.SecondaryCaptureImageStorage, "Modality": "OP"}, "cfp"),
         (COLOUR, SLO | {"HorizontalFieldOfView": 200}, "uwf"),
         (COLOUR, SLO, "multicolor"),
         (COLOUR, typed("FA"), "ffa"),
@@ -106,7 +107,12 @@ def test_the_modality_comes_from_the_tags(pixels, tags, modality):
 @pytest.mark.parametrize(
     ("pixels", "tags", "reason"),
     [
-        (COLOUR, {"SOPClassUID": uid.SecondaryCaptureImageStorage, "Modality": "OP"}, "secondary capture"),
+        (COLOUR, {"SOPClassUID": uid.SecondaryCaptureImageStorage, "Modality": "OT"}, "secondary capture"),
+        (
+            COLOUR,
+            {"SOPClassUID": uid.SecondaryCaptureImageStorage, "Modality": "OP", "ConversionType": "WSD"},
+            "secondary capture",
+        ),
         (COLOUR, {"SOPClassUID": uid.OphthalmicThicknessMapStorage}, "thickness map"),
         (COLOUR, {"SOPClassUID": uid.VLPhotographicImageStorage, "Modality": "XC"}, "another kind"),
         (GREY, {"SOPClassUID": uid.CTImageStorage}, "another kind"),
