@@ -8,7 +8,13 @@ from mrdf.data.sheets.eyes import SIDES, eye_pairs
 from mrdf.data.sheets.table_files import Table
 
 ROLES = ("case", "patient", "eye", "modality", "path", "view", "report", "split")
+DEFAULT_MODALITY = "image"
 FIELD = re.compile(r"\{([^{}]+?)(?::0(\d)d?)?\}")
+
+
+class ColumnsToPredict(Columns):
+    slots: dict[str, list[str]] = {}
+    """The image columns of a model that was trained on a wide sheet, which a long sheet's rows may name."""
 
 
 def image_columns(columns: Columns) -> list[str]:

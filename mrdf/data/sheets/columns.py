@@ -8,8 +8,17 @@ from natsort import natsorted
 
 from mrdf.config.data_params import MAX_VIEWS, Columns
 from mrdf.core.errors import InputError, did_you_mean
-from mrdf.data.names import header_key
-from mrdf.data.sheets.cells import ROLES, Cells, fields_of, image_columns, named_columns, names_in
+from mrdf.data.names import folded, header_key
+from mrdf.data.sheets.cells import (
+    DEFAULT_MODALITY,
+    ROLES,
+    Cells,
+    ColumnsToPredict,
+    fields_of,
+    image_columns,
+    named_columns,
+    names_in,
+)
 from mrdf.data.sheets.eyes import eye_pairs
 from mrdf.data.sheets.locate import IMAGE_SUFFIXES
 from mrdf.data.sheets.table_files import Table
@@ -136,18 +145,26 @@ def columns_to_predict(table: Table, trained: Columns) -> Columns:
         keys = (header_key(name) for name in names[:: 1 if as_trained else -1] if name)
         return next((known[key] for key in keys if key in known), None)
 
-    columns = Columns(eye_pattern=trained.eye_pattern)
+    columns = ColumnsToPredict(eye_pattern=trained.eye_pattern, slots=trained.modalities)
     columns.case, columns.patient, columns.eye = map(find, ("case", "patient", "eye"))
     # Under other headers, a case id is taken at its word.
     columns.by_eye = trained.by_eye and (as_trained or header_key(columns.case or "") != "caseid")
+    # A model that was not told its modality takes a sheet's only one.
+    nameless = list(modalities) == [DEFAULT_MODALITY] or not (modalities or trained.modality)
     if as_trained and modalities:
         columns.modalities = modalities
     elif find("path"):
         columns.modality, columns.path, columns.view = map(find, ("modality", "path", "view"))
-        if not columns.modality and len(modalities) == 1:
-            columns.modality, templates["modality"] = "modality", next(iter(modalities))
+        kinds = set(map(header_key, Cells(table, columns).column(columns.modality or "")))
+        if (nameless and len(kinds) == 1) or (not columns.modality and len(modalities) == 1):
+            columns.modality, templates["modality"] = "modality", next(iter(modalities), DEFAULT_MODALITY)
     else:
-        _add_image_columns(table, columns, set())
+        for name, holds_images in natsorted(unused_columns(table, columns).items()):
+            kind = folded(name).rstrip("0123456789").rstrip(" _-")
+            if IMAGE_HEADER.fullmatch(header_key(name)) or (holds_images and kind != folded(name)):
+                columns.modalities.setdefault(kind, []).append(name)
+        if nameless and len(columns.modalities) == 1:
+            columns.modalities = {DEFAULT_MODALITY: image_columns(columns)}
     columns.templates = {name: text for name, text in templates.items() if name in named_columns(columns)}
     long_needs = (columns.case, columns.modality or not (trained.modality or modalities))
     if not (all(long_needs) if columns.path else columns.modalities):

@@ -13,6 +13,7 @@ from mrdf.config.data_params import Columns, DataParams
 from mrdf.core.errors import InputError
 from mrdf.data.case import Case
 from mrdf.data.names import folded, header_key
+from mrdf.data.sheets.cells import DEFAULT_MODALITY
 from mrdf.data.sheets.columns import (
     IMAGE_HEADER,
     columns_of_sheet,
@@ -21,7 +22,7 @@ from mrdf.data.sheets.columns import (
     resolve_columns,
     unused_columns,
 )
-from mrdf.data.sheets.rows import DEFAULT_MODALITY, RowReader, read_folder
+from mrdf.data.sheets.rows import RowReader, read_folder
 from mrdf.data.sheets.table_files import Table, read_table
 
 

@@ -10,13 +10,12 @@ from mrdf.config.data_params import Columns
 from mrdf.core.errors import InputError
 from mrdf.data.case import Case, View
 from mrdf.data.names import eye_key, folded, header_key
-from mrdf.data.sheets.cells import Cells, image_columns
-from mrdf.data.sheets.eyes import SIDES, eye_of_column, named_by, patient_and_eye, report_of_both
+from mrdf.data.sheets.cells import DEFAULT_MODALITY, Cells, ColumnsToPredict, image_columns
+from mrdf.data.sheets.eyes import SIDES, agreed, eye_of_column, named_by, patient_and_eye, report_of_both
 from mrdf.data.sheets.labels import UnreadableLabel, class_reader, has_zeros, ticked
 from mrdf.data.sheets.locate import IMAGE_SUFFIXES, Locator
 from mrdf.data.sheets.table_files import ERROR_CELL, Table
 
-DEFAULT_MODALITY = "image"
 SPLIT_NAMES = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
 # How programs write a missing value. As an id, it would join unrelated patients.
 MISSING = {"NaN", "nan", "NULL", "<NA>"}
@@ -104,7 +103,9 @@ class RowReader:
             case.views[modality] = [located(modality, name) for name in names]
         if columns.path and cells[columns.path]:
             modality = folded(text(columns.modality)) if columns.modality else DEFAULT_MODALITY
-            case.views[modality] = [located(modality, columns.path, text(columns.view))]
+            case.views[modality] = [view := located(modality, columns.path, text(columns.view))]
+            if view and isinstance(columns, ColumnsToPredict):
+                view.column = _slot(columns.slots.get(modality, []), view.order, eye) or view.column
         case.id = text(columns.case) if columns.case else next((view.cell for view in case.images), f"row {number}")
         case.patient_id = text(columns.patient) if columns.patient else case.id
         if self.row_holds_both_eyes and not (columns.case or columns.patient):
@@ -140,6 +141,12 @@ class RowReader:
         for target, (column, read) in self.targets.items():
             if (names := read(cells[column])) is not None:
                 case.labels[target] = list(names)
+
+
+def _slot(names: list[str], view: str, eye: str) -> str:
+    """The column that the `view` cell names, or else the only one of that eye."""
+    named = [name for name in names if header_key(name) == header_key(view)]
+    return agreed(set(named or (name for name in names if eye and eye_of_column(name) == eye)))
 
 
 def read_folder(folder: Path, modality: str, eye_pattern: str | None = None) -> Iterator[Case]:

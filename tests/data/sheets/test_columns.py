@@ -23,6 +23,9 @@ STANDARD = {"case_id": "a", "patient_id": "p", "eye": "OD", "modality": "CFP", "
         (WIDE, {"case_id": "a", "path": "x"}, ("a", "a", "", "cfp", "x")),
         (LONG, {"exam": "a", "type": "oct", "file": "x"}, ("a", "a", "", "oct", "x")),
         (LONG, {"exam": "a", "ffa_2": "x"}, ("a", "a", "", "ffa", "x")),
+        (LONG, {"exam": "a", "red free 2": "x.png"}, ("a", "a", "", "red free", "x.png")),
+        (Columns(case="exam", path="file"), {"exam": "a", "cfp": "x"}, ("a", "a", "", "image", "x")),
+        (Columns(case="exam", path="file"), STANDARD, ("a", "p", "right", "image", "x")),
         (NAMED, {"id": "#7"}, ("RET007OD.png", "RET007OD.png", "right", "cfp", "RET007OD.png")),
         (NAMED, {"id": "#7", "cfp": "x"}, ("x", "x", "", "cfp", "x")),
         (EYES, {"patient_id": "7", "file": "7_l1"}, ("7_left", "7", "left", "cfp", "7_l1")),
@@ -47,3 +50,12 @@ def test_a_model_of_one_eye_refuses_a_patients_images_of_unknown_eyes():
     table = Table("t", ["patient_id", "file"], [(2, ["7", "x"])])
     (case,) = read_rows(table, columns_to_predict(table, EYES), Path())
     assert case.fault.startswith("row 2: a case is one eye")
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"), [(["Early", "Late"], "Late"), (["Left", "Right"], "Right"), (["a", "b"], "path")]
+)
+def test_a_long_row_finds_its_slot_in_a_wide_model_by_its_view_or_its_eye(names, expected):
+    table = Table("t", [*STANDARD, "view"], [(2, [*STANDARD.values(), "late"])])
+    (case,) = read_rows(table, columns_to_predict(table, Columns(modalities={"cfp": names})), Path())
+    assert [view.column for view in case.images] == [expected]
