@@ -11,7 +11,7 @@ from mrdf.config.section import Pattern, Section, Seed
 MAX_VIEWS = 64
 # A further target's name heads a column of the predictions, beside these.
 PREDICTION_COLUMNS = {
-    *("case_id", "patient_id", "eye", "fold", "prediction", "report", "views_used"),
+    *("case_id", "patient_id", "accession_number", "eye", "fold", "prediction", "report", "views_used"),
     *("gradable", "refer", "p_refer", "needs_review", "review_reason", "error", "model"),
 }
 

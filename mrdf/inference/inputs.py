@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from mrdf.core.terminal import say
 from mrdf.data.case import Case, View
 from mrdf.data.names import header_key
 from mrdf.data.sheets import dicom_folder
-from mrdf.data.sheets.cells import image_columns
+from mrdf.data.sheets.cells import image_columns, names_in
 from mrdf.data.sheets.columns import STANDARD, columns_to_predict, unused_columns
 from mrdf.data.sheets.dicom_modality import modality_named
 from mrdf.data.sheets.dicom_tags import NOT_DICOM
@@ -145,7 +146,7 @@ def _read_cases(manifest: Manifest, table: Table, columns: Columns, images: Path
     if unused:
         say(f"{table.name} has images that this model does not take, and they are not used: {', '.join(unused)}.")
     columns.modalities = {modality: names for modality, names in columns.modalities.items() if modality in taken}
-    header = set(map(header_key, table.header))
+    header = names_in(table.header).keys() | map(header_key, columns.templates)
     if absent := [name for name in image_columns(columns) if header_key(name) not in header]:
         say(f"{table.name} has no column {', '.join(absent)}: those views are taken as missing.")
     _show_eyes(cases, has_column=bool(columns.eye))
@@ -181,11 +182,11 @@ def arrange_for(manifest: Manifest, case: Case) -> Case:
     for modality, count in manifest.layout.views.items():
         slots, is_sequence = case.views.get(modality, []), manifest.is_sequence(modality)
         given, names = [view for view in slots if view], list(map(header_key, manifest.view_names(modality)))
-        named = {key: view for view in given if (key := header_key(view.column)) in names}
-        if named and (len(named) == len(given) or not is_sequence) and len({v.column for v in given}) == len(given):
-            # A column that the model never saw must not stand in for one that it did.
-            views[modality] = [named.get(name) for name in names]
-            given = list(named.values())
+        named = [[view for view in given if header_key(view.column) == name] for name in names]
+        if any(named) and (sum(map(bool, named)) == len(given) or not is_sequence):
+            # Neither a column that the model never saw nor another slot's spare image may stand in for a view.
+            views[modality] = [sampled(candidates, 1)[0] for candidates in named]
+            given = list(chain(*named))
         elif case.eye and (pairs := eye_pairs(manifest.view_names(modality))):
             # The model has slots for each eye, and one eye must not fill the other's.
             of_eye = [header_key(pair[SIDES.index(case.eye)]) for pair in pairs.values()]

@@ -14,6 +14,7 @@ from mrdf.core.terminal import progress
 from mrdf.data.checked import CheckedCases
 from mrdf.data.images.image_store import ImageStore
 from mrdf.data.predictions import Predictions
+from mrdf.data.sheets.eyes import with_linked_patients
 from mrdf.data.splits import Splits
 from mrdf.inference.inputs import arrange_for
 from mrdf.inference.predictor import BundlePredictor
@@ -34,6 +35,7 @@ class Holdout:
             )
         checked = CheckedCases.load(paths.CHECKED)
         self.registry, self.diagnosis = registry, checked.layout.diagnosis.name
+        self.all_cases, self.eye_pattern = checked.cases, checked.columns.eye_pattern
         self.cases, self.store = (
             Splits.load(paths.SPLITS).holdout(checked.cases),
             ImageStore(paths.CACHE, params.images),
@@ -82,7 +84,8 @@ class Holdout:
         if not (path := paths.cohort_path(predictor.manifest.id)).exists():
             raise InputError(f"{path} is missing, so whom version {version} trained on is unknown. Restore it.")
         cohort = Cohort.load(path)
-        same_patient = np.isin([case.patient for case in self.cases], cohort.patients)
+        patients = with_linked_patients(cohort.patients, self.all_cases, self.eye_pattern)
+        same_patient = np.isin([case.patient for case in self.cases], list(patients))
         return ~(same_patient | cohort.shares_images(self.cases, self.store, predictor.manifest.images))
 
 

@@ -22,7 +22,7 @@ def model_card(manifest: Manifest, figures: BundleFigures, data: Summary, backbo
         *["It was trained on a synthetic phantom, and says nothing about real eyes."] * data.synthetic,
         *LIMITS,
         *[DRAFTS] * manifest.layout.reports,
-        *[NO_PATIENT_COLUMN] * (not data.has_patient_column),
+        *[NO_PATIENT_COLUMN] * (NO_PATIENT_COLUMN in data.lines()),
     ]
     columns = {f"This bundle, on {figures.holdout.cases} hold-out cases": figures.holdout} if figures.holdout else {}
     columns[f"Its recipe, cross-validated on {figures.cross_validated.cases} cases"] = figures.cross_validated

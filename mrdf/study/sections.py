@@ -77,7 +77,7 @@ class Study:
                 f"(AUROC {format_metric('auroc', shortcut.metrics['auroc'])}). "
                 "Sicker eyes may get more pictures or another camera, and the model may be using that."
             )
-        if not self.data.has_patient_column:
+        if NO_PATIENT_COLUMN in self.data.lines():
             yield NO_PATIENT_COLUMN
 
     def sections(self) -> list[Section]:

@@ -81,6 +81,8 @@ def test_files_that_do_not_fit_are_refused(files, message):
         (WIDE, ["ffa_1", None, "ffa_3"], ["0", None]),
         (WIDE, [None, "late"], [None, "1"]),
         (WIDE, ["path"] * 5, ["0", "4"]),
+        (WIDE, ["ffa_1"] * 3, ["1", None]),
+        (WIDE, ["ffa_1", "ffa_1", "ffa_1", "ffa_2"], ["1", "3"]),
         (LONG, ["path"] * 5, ["0", "2", "4"]),
         (LONG, [None, "late"], ["1", None, None]),
         (LONG, [f"ffa_{n + 1}" for n in range(5)], ["0", "2", "4"]),
@@ -114,6 +116,19 @@ def test_a_long_sheet_is_joined_ordered_and_sampled(capsys):
 
 
 VOLUME = np.stack([GREY[:8, :8]] * 9)
+
+
+def test_a_second_left_eye_never_fills_the_right_eyes_slot():
+    both = model({"cfp": 2}, modalities={"cfp": ["Left-Fundus", "Right-Fundus"]})
+    rows = [["a", "cfp", f"{number}.png", eye] for number, eye in enumerate("RLL")]
+    (case,) = read(both, ["case_id", "modality", "path", "eye"], *rows)
+    assert cells(case)["cfp"] == ["2.png", "0.png"]
+
+
+def test_a_template_is_no_missing_column(capsys):
+    templated = model({"cfp": 1}, modalities={"cfp": ["cfp"]}, templates={"cfp": "{id}.png"})
+    (case,) = read(templated, ["id", "age"], ["3", "60"])
+    assert cells(case)["cfp"] == ["3.png"] and not capsys.readouterr().err
 
 
 def frames(case, modality):

@@ -112,6 +112,13 @@ def test_a_held_out_photograph_that_a_version_saw_as_a_smaller_copy_is_not_judge
     assert run_gate(registry, "2", params).comparisons[0].cases == len(cases) - 1
 
 
+def test_a_patient_whose_other_eye_a_version_saw_under_its_own_id_is_not_judged_on(registry):
+    cases = Splits.load(paths.SPLITS).holdout(CheckedCases.load(paths.CHECKED).cases)
+    Cohort(patients=[f"{cases[0].patient}_left"]).save(paths.cohort_path("mixed"))
+    others = [case for case in cases if case.patient != cases[0].patient]
+    assert run_gate(registry, "2", load_params()).comparisons[0].cases == len(others) < len(cases)
+
+
 def test_the_two_versions_take_each_case_in_turn(registry, monkeypatch):
     order, predict = [], BundlePredictor.try_predict
     monkeypatch.setattr(

@@ -22,6 +22,7 @@ from mrdf.data.sheets.columns import (
     resolve_columns,
     unused_columns,
 )
+from mrdf.data.sheets.dicom_folder import require_class_folders
 from mrdf.data.sheets.rows import RowReader, read_folder
 from mrdf.data.sheets.table_files import Table, read_table
 
@@ -135,6 +136,7 @@ def images_folder(given: str | Path | None, default: Path) -> Path:
 def _class_folders(folder: Path, given: Columns) -> Sheet:
     if given.other_labels:
         raise InputError(f"{folder} is a folder, which has no column {given.other_labels[0]!r}. Give a sheet.")
+    require_class_folders(folder)
     standard = IMAGE_HEADER.fullmatch(folder.resolve().name.lower())
     modality = next(iter(given.modalities), standard[1] if standard else DEFAULT_MODALITY)
     rows = list(read_folder(folder, modality, given.eye_pattern))

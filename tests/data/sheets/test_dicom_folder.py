@@ -10,7 +10,7 @@ from pydicom import uid
 from mrdf.cli.make_sheet import sheet
 from mrdf.config.data_params import DataParams
 from mrdf.core.errors import InputError
-from mrdf.data.sheets.dicom_folder import read_export, require_class_folders
+from mrdf.data.sheets.dicom_folder import read_export
 from mrdf.data.sheets.reader import read_sheets
 from tests.data.images.files import COLOUR, GREY, dicom
 from tests.helpers import read_rows, save_fundus
@@ -287,7 +287,7 @@ def test_patients_folders_are_not_classes(patients, is_export):
     for name, patient in patients.items():
         save(name, PatientID=patient)
     if not is_export:
-        require_class_folders(EXPORT)
+        assert len(read_sheets(DataParams(), str(EXPORT)).rows) == len(patients)
         (EXPORT / "DICOMDIR").touch()
     with pytest.raises(InputError, match="Run `mrdf sheet export"):
-        require_class_folders(EXPORT)
+        read_sheets(DataParams(), str(EXPORT))
