@@ -13,6 +13,7 @@ from mrdf.core.errors import InputError, did_you_mean
 from mrdf.core.parallel import parallel_map
 from mrdf.data.case import Case, View
 from mrdf.data.images.prepare import Prepared, prepare
+from mrdf.data.sheets.eyes import SIDES, eye_pairs
 from mrdf.data.sheets.reader import images_folder
 from mrdf.inference.bundle import TYPICAL_TOKENS, read_manifest
 from mrdf.inference.drafting import Drafter
@@ -193,11 +194,13 @@ class BundlePredictor:
             if not (detector := manifest.ood_detectors.get(view.modality)) or detector.is_outlier(image.pixels):
                 unusual.append(name)
         repeated = [name for names in by_pixels.values() if len(names) > 1 for name in names]
+        takes_both_eyes = any(eye_pairs(manifest.view_names(modality)) for modality in self.schema.views)
+        mixes_eyes = encoded.case.groups.get("eye") == "both" and not takes_both_eyes
         return {
             "views missing": missing,
             "unlike the training images": unusual,
             "the same image in several slots": repeated,
-            "both eyes in one case": ["left", "right"] if encoded.case.groups.get("eye") == "both" else [],
+            "both eyes in one case": list(SIDES) if mixes_eyes else [],
         }
 
 

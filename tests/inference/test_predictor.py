@@ -189,6 +189,15 @@ def test_an_export_gives_the_answer_of_its_pictures_and_says_whose(predictor, ca
     assert both.eye == "both" and "both eyes in one case: left, right" in both.review_reasons
 
 
+def test_both_eyes_are_no_cause_for_review_to_a_model_with_a_slot_for_each(bundle, case_files):
+    model = Predictor(bundle)
+    model.manifest.columns.modalities["ffa"] = ["early_os", "early_od", "late_os", "late_od"]
+    case = case_from_files(model.manifest, {"ffa": list(case_files(0).values())[1:]}, "")
+    case.groups["eye"] = "both"
+    result = model.diagnose(model.encode(case))
+    assert result.eye == "both" and not any("both eyes" in reason for reason in result.review_reasons)
+
+
 def test_an_uploaded_cine_loop_is_a_sequence(predictor, case_files, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     frames = [np.asarray(Image.open(case_files(0)[f"ffa_{n}"])) for n in (1, 2, 3, 4)]

@@ -101,7 +101,8 @@ def test_a_failed_stage_fails_the_flow_and_notifies_without_naming_a_case(untrai
     run(untrained, "mrdf", "stage", "ingest")
     set_params(untrained, schedule={"notify": ["tee", "notified"]})
     rows = read_rows(untrained / "data/phantom/cases.csv")
-    write_rows(untrained / "data/phantom/cases.csv", [list(rows[0]), *(row.values() for row in [rows[0], *rows])])
+    rows.append(rows[1] | {"case_id": rows[0]["case_id"]})
+    write_rows(untrained / "data/phantom/cases.csv", [list(rows[0]), *(row.values() for row in rows)])
     assert "The stage validate failed" in run(untrained, "mrdf", "run", status=2).stderr
     assert "synthetic-00000" in (untrained / ".mrdf/logs/validate.log").read_text()
     assert "validate failed" in (untrained / "notified").read_text()
