@@ -44,7 +44,7 @@ class Summary(Record):
         ]
         others = [(f"Classes of {target}", counts) for target, counts in self.other_label_counts.items()]
         for title, counts in [("Classes", self.label_counts), *others]:
-            lines.append(f"{title}: " + ", ".join(f"{name} {count:,}" for name, count in counts.items()))
+            lines.append(f"{title}: " + ", ".join(f"{name} ({count:,})" for name, count in counts.items()))
         if self.skipped_cases:
             lines.append(f"{self.skipped_cases:,} cases were left out, as data.on_problem asks.")
         if self.held_back_cases:

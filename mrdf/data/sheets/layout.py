@@ -49,9 +49,10 @@ def require_learnable(sheet: Sheet, layout: Schema, grades: Sequence[str]) -> No
             )
             if len(sheet.columns.labels) == 2 and eye_pairs(sheet.columns.labels):
                 hints = iter([f" For a grade of each eye, use --label {','.join(sheet.columns.labels)}."])
+            held = f"only {target.classes[0]!r}" if target.classes else "no label in any row"
             raise InputError(
                 f"Training needs {'a class' if target.multi_label else 'two classes'} or more, and "
-                f"{target.name!r} has: {', '.join(target.classes) or 'none'}.{next(hints, '')}"
+                f"{target.name!r} has {held}.{next(hints, '')}"
             )
     if grades and diagnosis.multi_label:
         raise InputError("evaluation.grades (--grades) orders one class a case, but these cases have several labels.")

@@ -237,7 +237,7 @@ def test_a_case_may_lack_some_of_its_targets(rows):
     assert labels["case0"] == {"oedema": ["yes"]}
     assert labels["case7"] == {"label": ["normal"], "oedema": ["yes"]}
     assert labels["case19"] == {"label": ["normal"]}
-    assert "Classes of oedema: no 8, yes 8" in check_workspace(params).lines()
+    assert "Classes of oedema: no (8), yes (8)" in check_workspace(params).lines()
 
 
 def test_every_target_is_checked(rows):
@@ -298,7 +298,7 @@ def test_the_description_of_a_sheet(rows):
 
 
 def test_labels_that_cannot_be_read_are_given_as_the_cause_of_no_classes(rows):
-    with pytest.raises(InputError, match=r"has: none. Row 2's label cannot be read"):
+    with pytest.raises(InputError, match=r"has no label in any row. Row 2's label cannot be read"):
         describe(settings([[*row[:4], "DR;AMD", ""] for row in rows]))
 
 
