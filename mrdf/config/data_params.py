@@ -19,6 +19,8 @@ Action = Literal["stop", "skip_case", "skip_image", "keep"]
 ImageAction = Literal["stop", "skip_case", "skip_image"]
 CaseAction = Literal["stop", "skip_case"]
 KeepAction = Literal["stop", "skip_case", "keep"]
+# The diagnosis's old classes and their new names; and for a further target, its name and such a mapping.
+Renames = dict[str, str | dict[str, str]]
 
 
 def _valid_encoding(name: str) -> str:
@@ -101,6 +103,7 @@ class DataParams(Section):
     worksheet: str | None = None
     columns: Columns = Columns()
     max_views: Annotated[int, Field(ge=1, le=MAX_VIEWS)] = 8
+    rename_classes: Renames = {}
     on_problem: OnProblem = OnProblem()
 
 

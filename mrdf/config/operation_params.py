@@ -13,7 +13,7 @@ class RegistryParams(Section):
 
 
 class GateParams(Section):
-    metric: Literal["f1", "accuracy", "auroc"] = "f1"
+    metric: Literal["f1", "accuracy", "auroc", "kappa"] = "f1"
     margin: Share = 0.05
     min_patients: Count = 20
     min_cases: Count = 5

@@ -10,6 +10,8 @@ TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.
 PHANTOM = Path("data/phantom")
 PIPELINES = Path("pipelines")
 WEIGHTS = Path("weights")
+# What `mrdf serve --record` keeps. It cannot be made again.
+RECORDS = Path("records")
 
 # Local, and made again when missing.
 LOCAL = Path(".mrdf")
@@ -19,6 +21,7 @@ LOCKS = LOCAL / "locks"
 FLOW_LOCK = LOCKS / "flow"
 LOGS = LOCAL / "logs"
 LAST_RUN = LOCAL / "last_run.json"
+NOTIFIED = LOCAL / "notified.json"
 PREFECT = LOCAL / "prefect"
 PREFECT_PASSWORD = PREFECT / "password"
 RAY = LOCAL / "ray"
@@ -33,6 +36,7 @@ DATASET = WORK / "dataset.json"
 GROUPS = WORK / "groups.json"
 COLUMNS = WORK / "columns.json"
 SPLITS = WORK / "splits.json"
+START = WORK / "start"
 CANDIDATE_FOLDS = WORK / "candidates"
 ABLATION_FOLDS = WORK / "ablations"
 PLAN = WORK / "plan"
@@ -47,6 +51,7 @@ FINAL_WEIGHTS = WORK / "final/model.safetensors"
 FINAL_RUN = WORK / "final/run.json"
 FINAL_COHORT = WORK / "final/cohort.json"
 BUNDLE = WORK / "bundle"
+HOLDOUT_PREDICTIONS = WORK / "holdout.npz"
 
 RESULTS = Path("results")
 CHECKS_PAGE = RESULTS / "checks.html"
@@ -57,13 +62,18 @@ ABLATION_METRICS = RESULTS / "ablation.json"
 PLOTS = RESULTS / "plots"
 TABLES = RESULTS / "tables"
 CROSS_VALIDATED = RESULTS / "cross_validated.csv"
+HOLDOUT_TABLE = RESULTS / "holdout.csv"
+SUSPECT_LABELS = RESULTS / "suspect_labels.csv"
+FIGURE_FILES = RESULTS / "figures"
 REGISTRATION = RESULTS / "registration.json"
 STUDY_PAGE = RESULTS / "report.html"
+MONITOR_PAGE = RESULTS / "monitor.html"
 
 # The registry.
 MLFLOW_DATABASE = Path("mlflow.db")
 MLFLOW_ARTIFACTS = Path("mlartifacts")
 REGISTRY = Path("registry")
+FORGOTTEN = REGISTRY / "forgotten.json"
 
 
 def fetched_weights(network: str) -> Path:
@@ -72,3 +82,7 @@ def fetched_weights(network: str) -> Path:
 
 def cohort_path(bundle_id: str) -> Path:
     return REGISTRY / f"{bundle_id}.json"
+
+
+def site_cases_path(bundle_id: str) -> Path:
+    return REGISTRY / "sites" / f"{bundle_id}.json"

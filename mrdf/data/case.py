@@ -63,6 +63,8 @@ class Case:
     """Why it cannot be predicted."""
     label_fault: tuple[str, str] | None = None
     """The column and the text of a label cell that cannot be read."""
+    from_review: bool = False
+    """Its only diagnosis is a doctor's who had seen a model's answer."""
 
     @property
     def patient(self) -> str:

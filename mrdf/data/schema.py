@@ -18,6 +18,8 @@ class Target(BaseModel):
     name: str
     kind: Literal["single-label", "multi-label", "graded"] = "single-label"
     classes: list[str]
+    referable: list[str] = []
+    """In screening, the classes that call for a referral. Set as the rule is fitted, so a change retrains nothing."""
 
     @property
     def multi_label(self) -> bool:
@@ -25,6 +27,10 @@ class Target(BaseModel):
 
     def named(self, flags: np.ndarray) -> list[str]:
         return [name for name, flag in zip(self.classes, flags, strict=True) if flag]
+
+    def needs_referral(self, flags: np.ndarray) -> np.ndarray:
+        """[cases, classes] of truth or decisions -> [cases]."""
+        return flags[:, np.isin(self.classes, self.referable)].any(1)
 
     def truth(self, cases: Sequence[Case]) -> tuple[np.ndarray, np.ndarray]:
         """[cases, classes], true where a case has the class; and [cases], true where its answer is known."""

@@ -1,7 +1,7 @@
 """The hold-out and the folds. A patient, and patients who share an image, stay on one side."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
@@ -20,10 +20,15 @@ from mrdf.data.schema import Schema
 HELD_OUT = ("holdout", "test")
 # A tenth of the training cases; of a small set up to a quarter, to reach the wanted number.
 VALIDATION_SHARES, WANTED_VALIDATION_CASES, MIN_VALIDATION_CASES = (0.1, 0.25), 8, 2
+MIN_UNSEEN_A_FOLD = 5
 
 
 class TooFewCases(InputError):
     """Nothing is wrong with the data that more of it would not mend."""
+
+
+class AllSeen(Exception):
+    """The starting weights leave too few patients to score on."""
 
 
 @dataclass
@@ -37,8 +42,10 @@ class Partition:
 
 class Splits(Record):
     sides: dict[str, str]
-    """By case id: a fold's number, holdout or excluded; or the sheet's train, val or test."""
+    """By case id: a fold's number, holdout, excluded, or train for every fold; or the sheet's train, val or test."""
     seed: int
+    starts: dict[str, str] = {}
+    """The id of the bundle that each train.start_from was resolved to, so that DVC sees when it changes."""
 
     def on(self, cases: Sequence[Case], *sides: str) -> list[Case]:
         return [case for case in cases if self.sides.get(case.id) in sides]
@@ -107,8 +114,13 @@ def is_held_out(patient: str, share: float) -> bool:
     return int.from_bytes(hashlib.sha256(patient.encode()).digest()[:8]) < share * 2**64
 
 
-def make_splits(dataset: Dataset, params: SplitParams, sites: dict[str, str] | None = None) -> Splits:
-    """`sites` gives each case's value of split.leave_out, by case id."""
+def make_splits(
+    dataset: Dataset, params: SplitParams, sites: dict[str, str] | None = None, seen: Collection[str] = ()
+) -> Splits:
+    """`sites` gives each case's value of split.leave_out, by case id.
+
+    `seen` are the ids of cases that the starting weights were trained on. They are never scored.
+    """
     cases, folds = dataset.cases, len(params.folds)
     given = any(case.split for case in cases)
     if given != (folds == 1):
@@ -121,10 +133,17 @@ def make_splits(dataset: Dataset, params: SplitParams, sites: dict[str, str] | N
     }
     splits = Splits(sides=sides, seed=params.seed)
     _exclude_copies(cases, splits)
+    unscored = _linked_to(cases, seen)
+    for case_id in unscored:
+        splits.sides[case_id] = "train" if splits.sides[case_id] in ("train", "val") else "excluded"
+    if unscored and given and "test" not in splits.sides.values():
+        raise AllSeen
     if given and (lacking := {"train", "test"} - set(splits.sides.values())):
         raise InputError(f"The sheet's split column has no {' or '.join(sorted(lacking))} cases. Add some.")
     if not given:
-        train = splits.on(cases, "train")
+        train = [case for case in splits.on(cases, "train") if case.id not in unscored]
+        if unscored and len(set(linked_groups(train))) < MIN_UNSEEN_A_FOLD * folds:
+            raise AllSeen
         parts = (
             _by_site(train, sites, folds)
             if sites
@@ -144,18 +163,31 @@ def require_validation_cases(dataset: Dataset, splits: Splits, folds: Sequence[i
             )
 
 
+def _linked_to(cases: Sequence[Case], case_ids: Collection[str]) -> set[str]:
+    if not case_ids:
+        return set()
+    groups = linked_groups(cases)
+    linked = np.isin(groups, groups[[case.id in case_ids for case in cases]])
+    return {case.id for case in compress(cases, linked)}
+
+
 def _by_site(cases: Sequence[Case], sites: dict[str, str], folds: int) -> list[int | str]:
-    """A patient seen at two sites stays with the first case's; their other cases are excluded."""
+    """A patient seen at two sites stays with the first case's; their other cases are excluded.
+
+    A reviewed case that no sheet lists has no site: it goes with its patient, or else trains every fold.
+    """
     home: dict[int, str] = {}
-    seen_at = [folded(sites[case.id]) for case in cases]
-    stays = [home.setdefault(group, site) == site for group, site in zip(linked_groups(cases), seen_at, strict=True)]
+    groups = linked_groups(cases)
+    seen_at = [None if case.from_review and not sites[case.id] else folded(sites[case.id]) for case in cases]
+    stays = [site is None or home.setdefault(group, site) == site for group, site in zip(groups, seen_at, strict=True)]
     names = natsorted(set(home.values()))
     if len(names) != folds:
         raise InputError(
             f"params.yaml: the column in split.leave_out has {len(names)} values outside the hold-out, so "
             f"split.folds must list as many folds. It lists {folds}."
         )
-    return [names.index(site) if stay else "excluded" for site, stay in zip(seen_at, stays, strict=True)]
+    parts = {group: names.index(site) for group, site in home.items()}
+    return [parts.get(group, "train") if stay else "excluded" for group, stay in zip(groups, stays, strict=True)]
 
 
 def _exclude_copies(cases: Sequence[Case], splits: Splits) -> None:

@@ -20,7 +20,7 @@ USUAL_CASES_A_PATIENT = 16
 
 def join_cases(sheet: Sheet, max_views: int, frame: Frame = None) -> list[Case]:
     """Sorted by id, so that the order of the rows changes nothing. `frame` is images.frame."""
-    _link_eyes(sheet)
+    link_eyes(sheet)
     wide, cases, slots = sheet.columns.modalities, [], dict[str, int]()
     for _, rows in sorted(sheet.rows_by_case.items()):
         if wide:
@@ -46,8 +46,8 @@ def join_cases(sheet: Sheet, max_views: int, frame: Frame = None) -> list[Case]:
     return cases
 
 
-def _link_eyes(sheet: Sheet) -> None:
-    """Not done while reading, which `ingest` does on every run."""
+def link_eyes(sheet: Sheet) -> None:
+    """Not done while reading, which `ingest` does on every run. Doing it twice changes nothing."""
     patients = patients_by_name(sheet.rows_by_case, sheet.columns.eye_pattern)
     # In P1/img1_left.jpg and P2/img1_left.jpg, img1 is nobody.
     most = max(USUAL_CASES_A_PATIENT, sheet.num_cases // 10)
@@ -94,4 +94,5 @@ def join_rows(rows: Sequence[Case]) -> Case:
         sheet=rows[0].sheet,
         row=rows[0].row,
         fault=max(row.fault for row in rows),
+        from_review=rows[0].from_review,
     )

@@ -13,6 +13,7 @@ from mrdf.config.data_params import Columns, DataParams
 from mrdf.core.errors import InputError
 from mrdf.data.case import Case
 from mrdf.data.names import folded, header_key
+from mrdf.data.renaming import rename_labels, require_valid
 from mrdf.data.sheets.cells import DEFAULT_MODALITY
 from mrdf.data.sheets.columns import (
     IMAGE_HEADER,
@@ -70,6 +71,13 @@ def group_by_id(rows: Iterable[Case]) -> dict[str, list[Case]]:
 
 def read_sheets(data: DataParams, source: str) -> Sheet:
     """`source` is a sheet, a pattern that matches several, or a folder with a folder per class."""
+    sheet = _read_source(data, source)
+    require_valid(sheet.columns.target_names, data.rename_classes)
+    rename_labels(sheet.rows, sheet.columns.target_names, data.rename_classes)
+    return sheet
+
+
+def _read_source(data: DataParams, source: str) -> Sheet:
     path = Path(source).expanduser()
     if path.is_dir():
         return _class_folders(path, data.columns)

@@ -41,6 +41,7 @@ def build_dataset(checked: CheckedCases, params: Params) -> Dataset:
             report=case.report,
             sentences=sentences_of(case.report, params.reports.max_words),
             split=case.split,
+            from_review=case.from_review,
         )
         for case in checked.cases
     ]
