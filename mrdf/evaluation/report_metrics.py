@@ -11,6 +11,7 @@ from pycocoevalcap.meteor.meteor import Meteor
 from pycocoevalcap.rouge.rouge import Rouge
 
 from mrdf.core.terminal import say
+from mrdf.data.text.clauses import without_note
 from mrdf.data.text.segment import scoring_words
 from mrdf.evaluation.metrics import Metrics
 
@@ -76,4 +77,4 @@ class ReportScorer:
 
 def _line(report: str) -> str:
     # Bars separate the fields of METEOR's protocol.
-    return " ".join(scoring_words(report.replace("|", " ")))
+    return " ".join(scoring_words(without_note(report).replace("|", " ")))

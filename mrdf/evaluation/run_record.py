@@ -54,6 +54,8 @@ class Run(Record):
     parameters: int
     train_cases: int
     validation_cases: int
+    seconds: float = 0
+    """Of the whole fit."""
     timing: Timing | None = None
     validation: Outputs = Outputs()
     test: Outputs = Outputs()
