@@ -51,6 +51,15 @@ def init(
     label: Annotated[list[str] | None, _column("One class a case. Repeat it for further targets.")] = None,
     labels: Annotated[str | None, Option(metavar="COL[,COL...]", help="One list column, or 0/1 columns.")] = None,
     grades: Annotated[str | None, Option(metavar="A,B,C", help="The first target's classes, in order.")] = None,
+    refer: Annotated[
+        str | None, Option(metavar="CLASS,...", help="Screening: the first target's classes that need a referral.")
+    ] = None,
+    sensitivity: Annotated[
+        float | None, Option(metavar="SHARE", help="The share of them that --refer must catch; by default 0.9.")
+    ] = None,
+    ungradable: Annotated[
+        str | None, Option(metavar="COL=VALUE", help="Learn image quality from a column, where VALUE means poor.")
+    ] = None,
     report: Annotated[str | None, _column('The report; "" for none.')] = None,
     skip: Annotated[
         list[str] | None, Option(metavar="KIND", help="Leave out what has this problem, such as missing_image.")
@@ -58,6 +67,7 @@ def init(
 ) -> None:
     """Make a workspace for a sheet of cases, or for the synthetic demo."""
     from mrdf.config.data_params import OnProblem
+    from mrdf.data.names import header_key
     from mrdf.workflow.workspace import create_workspace
 
     modalities: dict[str, list[str]] = {}
@@ -68,6 +78,14 @@ def init(
         modalities.setdefault(name.strip().lower(), []).extend(_names(listed or name))
     # With --labels as the diagnosis, every --label is a further target.
     first, *others = [None, *(label or ())] if labels or not label else label
+    evaluation = _evaluation_settings(grades, refer, sensitivity, ungradable)
+    # Image quality is a target like any other, unless it is a class of one that is there already.
+    taken = [first or ("labels" if labels else "label"), *others]
+    others += [
+        name
+        for name in evaluation.get("ungradable", ())
+        if header_key(name) not in map(header_key, filter(None, taken))
+    ]
     columns: dict[str, Any] = {"case": case, "patient": patient, "modalities": modalities, "report": report}
     columns |= {"eye": eye, "by_eye": by_eye, "eye_pattern": eye_pattern, "path": path}
     if path and "=" in path:
@@ -76,13 +94,32 @@ def init(
     on_problem = {kind: OnProblem.least_skip(kind) for kind in skip or ()}
     targets = {"label": first, "labels": _names(labels or ""), "other_labels": others}
     data = {"sheet": sheet, "images": images, "columns": columns | targets, "on_problem": on_problem}
-    changes: dict[str, Any] = {"data": data}
-    changes |= {"evaluation": {"grades": _names(grades)}} if grades else {}
+    changes = {"data": data} | ({"evaluation": evaluation} if evaluation else {})
     for line in create_workspace(folder, preset, changes, settings or []):
         print(printable(line))
     print(f"Next: cd {shlex.quote(str(folder))} && dvc repro")
     if not shutil.which("mrdf"):
         say(f"DVC's stages run `mrdf`: activate this environment, or add {Path(sys.executable).parent} to PATH.")
+
+
+def _evaluation_settings(
+    grades: str | None, refer: str | None, sensitivity: float | None, ungradable: str | None
+) -> dict[str, Any]:
+    settings: dict[str, Any] = {"grades": _names(grades)} if grades else {}
+    if refer is not None or sensitivity is not None:
+        settings["refer"] = _names(refer or "")
+        if not settings["refer"]:
+            raise InputError("Screening needs the classes to refer, such as --refer 2,3,4.")
+    if sensitivity is not None:
+        if not 0 < sensitivity < 1:
+            raise InputError(f"--sensitivity takes a share above 0 and below 1, such as 0.9, not {sensitivity:g}.")
+        settings["sensitivity"] = sensitivity
+    if ungradable is not None:
+        column, _, values = ungradable.rpartition("=")
+        if not (column.strip() and _names(values)):
+            raise InputError(f"--ungradable takes COL=VALUE, such as quality=poor, not {ungradable!r}.")
+        settings["ungradable"] = {column.strip(): _names(values)}
+    return settings
 
 
 def check(as_json: AsJson = False) -> None:

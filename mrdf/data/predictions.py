@@ -8,6 +8,7 @@ import numpy as np
 
 from mrdf.core.files import replacing
 from mrdf.data.schema import Schema
+from mrdf.data.screening import referral_probability
 
 
 @dataclass
@@ -17,11 +18,18 @@ class Predictions:
     probabilities: np.ndarray
     """[cases, num_classes]."""
     decisions: np.ndarray
-    """[cases, num_classes], true for the classes that are given."""
+    """[cases, num_classes], true for the classes that are given.
+
+    An ungradable case keeps the answer that was withheld, so that no model can score better by refusing.
+    """
     drafts: np.ndarray
     """[cases] of text, which counts only if `schema.reports`."""
-    low_confidence: np.ndarray
-    """[cases], true where the review rule flags the case."""
+    needs_review: np.ndarray
+    risk: np.ndarray
+    """[cases], the expected cost of a case's errors. The review rule flags the highest."""
+    gradable: np.ndarray
+    refer: np.ndarray
+    """[cases]. It counts only if `schema.diagnosis.referable`."""
 
     @classmethod
     def of(
@@ -31,16 +39,31 @@ class Predictions:
         probabilities: np.ndarray,
         decisions: np.ndarray,
         drafts: Sequence[str] | None = None,
-        low_confidence: np.ndarray | None = None,
     ) -> "Predictions":
+        """Of a method with no rule of its own: it grades all, doubts none, and refers by its diagnosis."""
         return cls(
-            schema.model_copy(update={"reports": drafts is not None}),
+            schema,
             np.array(case_ids, str),
             probabilities,
             decisions,
-            np.array([""] * len(case_ids) if drafts is None else drafts, str),
-            np.zeros(len(case_ids), bool) if low_confidence is None else low_confidence,
-        )
+            np.full(len(case_ids), ""),
+            needs_review=np.zeros(len(case_ids), bool),
+            risk=np.zeros(len(case_ids)),
+            gradable=np.ones(len(case_ids), bool),
+            refer=schema.diagnosis.needs_referral(decisions[:, : len(schema.diagnosis.classes)]),
+        ).with_drafts(drafts)
+
+    def with_drafts(self, drafts: Sequence[str] | None) -> "Predictions":
+        schema = self.schema.model_copy(update={"reports": drafts is not None})
+        return replace(self, schema=schema, drafts=np.array([""] * len(self) if drafts is None else drafts, str))
+
+    @property
+    def p_refer(self) -> np.ndarray:
+        return referral_probability(self.schema.diagnosis, self.probabilities[:, : len(self.schema.diagnosis.classes)])
+
+    @property
+    def low_confidence(self) -> np.ndarray:  # TEMPORARY
+        return self.needs_review
 
     @classmethod
     def concatenate(cls, parts: Sequence["Predictions"]) -> "Predictions":
@@ -62,6 +85,10 @@ class Predictions:
     @classmethod
     def load(cls, path: Path) -> "Predictions":
         with np.load(path) as file:
+            if "low_confidence" in file:  # TEMPORARY
+                layout = Schema.model_validate_json(str(file["schema"]))
+                old = cls.of(layout, file["case_ids"], file["probabilities"], file["decisions"])
+                return replace(old, schema=layout, drafts=file["drafts"], needs_review=file["low_confidence"])
             return cls(Schema.model_validate_json(str(file["schema"])), **{n: file[n] for n in file if n != "schema"})
 
     def _columns(self) -> dict[str, np.ndarray]:

@@ -46,7 +46,10 @@ class Manifest(Record):
         )
         return values | {
             "layout": layout | {"targets": [{"name": name, "kind": kind, "classes": layout["classes"]}]},
-            "decision": {"targets": [rule | {"offsets": rule["offsets"] or [0] * len(layout["classes"])}]},
+            "decision": {
+                "targets": [rule | {"offsets": rule["offsets"] or [0] * len(layout["classes"])}],
+                "min_confidence": 0.7,
+            },
             "ood_detectors": values["familiar"],
         }
 

@@ -96,7 +96,7 @@ def _cases_from_export(manifest: Manifest, folder: Path) -> list[Case]:
         row[position] = renamed.get(row[position], row[position])
     roles = {role: STANDARD[role] for role in ("case", "patient", "eye", "modality", "path", "view")}
     columns = Columns.model_validate(roles | {"groups": IDENTIFIERS})
-    return _read_cases(manifest, table, columns, folder.resolve()) + photographs
+    return read_cases(manifest, table, columns, folder.resolve()) + photographs
 
 
 def _photographs_beside(manifest: Manifest, folder: Path, export: dicom_folder.Export) -> list[Case]:
@@ -130,10 +130,10 @@ def _modality_names(manifest: Manifest, exported: set[str]) -> dict[str, str]:
 
 def cases_from_table(manifest: Manifest, table: Table, images: Path) -> list[Case]:
     table = replace(table, rows=list(table.rows))
-    return _read_cases(manifest, table, columns_to_predict(table, manifest.columns), images)
+    return read_cases(manifest, table, columns_to_predict(table, manifest.columns), images)
 
 
-def _read_cases(manifest: Manifest, table: Table, columns: Columns, images: Path) -> list[Case]:
+def read_cases(manifest: Manifest, table: Table, columns: Columns, images: Path) -> list[Case]:
     taken = manifest.layout.views
     cases = list(read_rows(table, columns, images))
     spelled = {header_key(modality): modality for modality in taken}

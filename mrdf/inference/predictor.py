@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import compress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
@@ -13,6 +14,7 @@ from mrdf.core.errors import InputError, did_you_mean
 from mrdf.core.parallel import parallel_map
 from mrdf.data.case import Case, View
 from mrdf.data.images.prepare import Prepared, prepare
+from mrdf.data.predictions import Predictions
 from mrdf.data.sheets.eyes import SIDES, eye_pairs
 from mrdf.data.sheets.reader import images_folder
 from mrdf.inference.bundle import TYPICAL_TOKENS, read_manifest
@@ -98,7 +100,11 @@ class BundlePredictor:
         try:
             encoded = self.encode(case)
         except InputError as error:
-            return Prediction(case.id, self.version, error=str(error), **_identifiers(case)), None
+            refer = True if self.schema.diagnosis.referable else None
+            failed = Prediction(
+                case.id, self.version, error=str(error), gradable=False, refer=refer, **_identifiers(case)
+            )
+            return failed, None
         return self.diagnose(encoded), encoded
 
     def encode(self, case: Case) -> EncodedCase:
@@ -119,11 +125,12 @@ class BundlePredictor:
     def diagnose(self, encoded: EncodedCase) -> Prediction:
         manifest = self.manifest
         logits, visual = self.graphs.fuse(encoded.tokens, encoded.present)
-        (probabilities,), (decisions,), (confidence,) = manifest.decision.apply(logits)
+        row = manifest.decision.predictions(self.schema, [encoded.case.id], logits)
+        (probabilities,), (decisions,) = row.probabilities, row.decisions
         answers = {
             target.name: TargetAnswer(
                 target.named(decisions[columns]),
-                dict(zip(target.classes, probabilities[columns].round(7).tolist(), strict=True)),
+                dict(zip(target.classes, probabilities[columns].tolist(), strict=True)),
             )
             for target, columns in self.schema.target_columns()
         }
@@ -135,19 +142,18 @@ class BundlePredictor:
             first.probabilities,
             answers,
             views_used=list(encoded.images),
+            risk=round(float(row.risk[0]), 7),
             **_identifiers(encoded.case),
         )
+        if manifest.decision.referral:
+            result.refer, result.p_refer = bool(row.refer[0]), float(row.p_refer[0])
         if manifest.vocabulary:
             topics, stops = self.graphs.run(
                 "sentences", visual, decisions[None, : len(self.classes)].astype(np.float32)
             )
             drafter = Drafter(manifest.vocabulary, manifest.max_words, manifest.draft_samples)
             result.report = drafter(topics, stops, self.graphs.word_step)[0]
-        doubted = np.array(self.schema.class_names)[manifest.decision.doubts(confidence)].tolist()
-        unanswered = not confidence[: len(self.classes)].any()
-        reasons = {LOW_CONFIDENCE: ["no class reached its threshold"] if unanswered else doubted} | self._image_doubts(
-            encoded
-        )
+        reasons = {LOW_CONFIDENCE: self._doubted(row)} | self._image_doubts(encoded)
         result.review_reasons = [f"{reason}: {', '.join(names)}" for reason, names in reasons.items() if names]
         return result
 
@@ -181,6 +187,15 @@ class BundlePredictor:
         if image.blank and not self.manifest.skips_blank_images:
             raise InputError(f"{view.name} is blank")
         return None if image.blank else image
+
+    def _doubted(self, row: Predictions) -> list[str]:
+        """The classes whose decisions hold most of a flagged case's risk."""
+        if not row.needs_review[0]:
+            return []
+        if not (row.decisions[0, : len(self.classes)].any() or self.manifest.decision.targets[0].allows_no_label):
+            return ["no class reached its threshold"]
+        risks = self.manifest.decision.risks(row.probabilities, row.decisions)[0]
+        return list(compress(self.schema.class_names, risks >= risks.max() / 2))
 
     def _image_doubts(self, encoded: EncodedCase) -> dict[str, list[str]]:
         manifest, missing, unusual, by_pixels = self.manifest, [], [], defaultdict(list)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,9 @@ from mrdf.data.schema import Schema
 
 LOW_CONFIDENCE = "low confidence"
 LAST_COLUMNS = ["report", "views_used", "needs_review", "review_reason", "error", "model"]
-# Only where the input gives them, and after all the others, so that no column ever moves.
+# These come after the columns of earlier releases, so that none of those moves. The identifiers are only there where
+# the input gives them.
+REFERRAL = ["refer", "p_refer"]
 IDENTIFIERS = ["patient_id", "accession_number", "eye"]
 
 
@@ -43,6 +45,17 @@ class Prediction:
     accession_number: str | None = None
     eye: str | None = None
     """left, right or both. Like the two above, it is blank if unknown, and None if the input has no such column."""
+    gradable: bool = True
+    """If not, there is no diagnosis and no draft, and `review_reasons` or `error` says why."""
+    refer: bool | None = None
+    """None unless the model screens. A case that could not be graded or read is referred."""
+    p_refer: float | None = None
+    views_set_aside: dict[str, str] = field(default_factory=dict)
+    """What is wrong with each image that cannot be graded, by its slot."""
+    risk: float = 0.0
+    """The expected cost of the answer's errors, by which cases can be ranked for review."""
+    withheld: list[str] = field(default_factory=list, repr=False)
+    """What an ungradable case would have been given, among the schema's `class_names`. Only for scoring."""
 
     @property
     def needs_review(self) -> bool:
@@ -65,22 +78,25 @@ class Prediction:
             self.error,
             self.model,
         ]
+        referral = {name: getattr(self, name) for name in REFERRAL if schema.diagnosis.referable}
         identifiers = {name: value for name in IDENTIFIERS if (value := getattr(self, name)) is not None}
-        return row | dict(zip(LAST_COLUMNS, last, strict=True)) | identifiers
+        return row | dict(zip(LAST_COLUMNS, last, strict=True)) | {"gradable": self.gradable} | referral | identifiers
 
 
 def tabulate(results: Sequence[Prediction], schema: Schema) -> Predictions:
-    """A case that failed has an empty answer, which scores as wrong."""
+    """A case that failed has an empty answer, which scores as wrong. One that was refused is scored all the same."""
     probabilities, decisions = np.zeros((2, len(results), schema.num_classes))
     for row, result in enumerate(results):
         for (target, columns), answer in zip(schema.target_columns(), result.answers(schema), strict=True):
             probabilities[row, columns] = [answer.probabilities.get(name, 0) for name in target.classes]
             decisions[row, columns] = [name in answer.diagnoses for name in target.classes]
+        decisions[row] += [name in result.withheld for name in schema.class_names]
     drafts = [result.report for result in results] if schema.reports else None
-    doubted = np.array(
-        [any(reason.startswith(LOW_CONFIDENCE) for reason in result.review_reasons) for result in results], bool
-    )
-    return Predictions.of(schema, [result.case_id for result in results], probabilities, decisions > 0, drafts, doubted)
+    table = Predictions.of(schema, [result.case_id for result in results], probabilities, decisions > 0, drafts)
+    for name in ("needs_review", "risk", "gradable"):
+        getattr(table, name)[:] = [getattr(result, name) for result in results]
+    table.refer |= np.array([bool(result.refer) for result in results], bool) | ~table.gradable
+    return table
 
 
 def require_replaceable(path: Path) -> None:
@@ -89,7 +105,8 @@ def require_replaceable(path: Path) -> None:
         return
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         first, second = file.readline().strip(), file.readline().strip()
-    endings = tuple(",".join(LAST_COLUMNS + added) for added in ([], ["eye"], IDENTIFIERS))
+    optional = product(([], ["gradable"]), ([], REFERRAL), ([], ["eye"], IDENTIFIERS))
+    endings = tuple(",".join(chain(LAST_COLUMNS, *added)) for added in optional)
     as_csv = first.startswith("case_id,") and first.endswith(endings)
     as_json = first == "[" and second.startswith('{"case_id": ') and '"review_reason": ' in second
     if first and not as_csv and not as_json:

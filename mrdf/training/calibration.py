@@ -1,34 +1,51 @@
-"""Fitting the heads' mix, the calibration, the thresholds and the review rule, on cases unseen in training."""
+"""Fitting the heads' mix, the calibration and the decisions, on cases unseen in training."""
 
 from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, log_softmax, softmax
+from pydantic import model_validator
+from scipy.optimize import LinearConstraint, minimize
+from scipy.special import expit, log_softmax, logit, softmax
 
+from mrdf.config.evaluation_params import EvaluationParams
+from mrdf.core.errors import InputError
 from mrdf.core.files import Record
 from mrdf.data.case import Case
+from mrdf.data.predictions import Predictions
 from mrdf.data.schema import Schema, Target
+from mrdf.data.screening import ungradable_columns
 from mrdf.inference.decision import DecisionRule, TargetRule
+from mrdf.training.operating_point import fit_operating_point, grade_agreement, weighted_costs
 
 # The spreads of Gaussian priors, which keep a fit on few cases near doing nothing.
-LOG_SCALE_SPREAD, SHARE_SPREAD, BIAS_SPREAD = 0.5, 0.25, 0.5
+LOG_SCALE_SPREAD, SHARE_SPREAD, BIAS_SPREAD = 0.5, 0.35, 0.5
 SCALES = (1 / 16, 4)
-# The least confident fifth of the cases is doubted. A weak model doubts more, and a very good one fewer.
-REVIEW_SHARE, CONFIDENCE_LIMITS = 0.2, (0.7, 0.9)
 # The chance of taking labels for exclusive that are not; and the share of slips that exclusive labels may have.
 FALSE_EXCLUSION_RISK, MAX_SEEN_SHARE = 0.01, 0.02
+MIN_REFERABLE = 10
+DEFAULTS = EvaluationParams()
 
 
 class Calibrator(Record):
-    probe_shares: list[float]
-    """For each class, the probes' share of its logit. The classifier has the rest."""
+    head_shares: list[list[float]]
+    """[heads, classes]: each head's share of a class's logit. A class's shares add up to 1."""
     rule: DecisionRule
+
+    @property
+    def probe_shares(self) -> list[float]:  # TEMPORARY
+        return self.head_shares[-1] if len(self.head_shares) > 1 else [0.0] * len(self.head_shares[0])
+
+    @model_validator(mode="before")  # TEMPORARY
+    @classmethod
+    def _old(cls, values: dict) -> dict:  # type: ignore[type-arg]
+        if shares := values.get("probe_shares"):
+            values["head_shares"] = [[1 - share for share in shares], shares]
+        return values
 
     def mix(self, logits: np.ndarray) -> np.ndarray:
         """[cases, heads, classes] -> [cases, classes]."""
-        return logits[:, 0] + self.probe_shares * (logits[:, -1] - logits[:, 0])
+        return (logits * self.head_shares).sum(1)
 
     @classmethod
     def fit(
@@ -38,62 +55,103 @@ class Calibrator(Record):
         schema: Schema,
         class_weights: np.ndarray,
         tune_thresholds: bool,
+        settings: EvaluationParams = DEFAULTS,
     ) -> Self:
-        """Without `tune_thresholds` the decisions stay the network's own, as in the paper."""
-        calibrator = cls(probe_shares=[], rule=DecisionRule(targets=[]))
-        for target, columns in schema.target_columns():
+        """`schema` names the referable classes. Without `tune_thresholds` the decisions stay the network's own."""
+        shares, ungradable = np.zeros(logits.shape[1:]), ungradable_columns(schema, settings.ungradable)
+        whole = DecisionRule(targets=[], ungradable=ungradable, review_budget=settings.review_budget)
+        for (target, columns), costs in zip(schema.target_columns(), weighted_costs(schema, ungradable), strict=True):
             truth, known = target.truth(cases)
             heads, truth = logits[known][..., columns], truth[known]
-            share, rule = _fit_probabilities(heads, truth, target, tune_thresholds)
-            calibrator.probe_shares += [share] * len(target.classes)
-            calibrator.rule.targets.append(rule)
+            by_head, rule = _fit_probabilities(heads, truth, target, tune_thresholds)
+            shares[:, columns], rule.costs = by_head[:, None], costs.tolist()
+            whole.targets.append(rule)
             if not target.multi_label:
-                rule.class_weights = (
-                    class_weights[columns] ** (1 if tune_thresholds else 1 / rule.temperature)
-                ).tolist()
+                lean = class_weights[columns] ** (1 if tune_thresholds else 1 / rule.temperature)
+                rule.class_weights = lean.tolist()
+                if tune_thresholds and target.kind == "graded":
+                    rule.agreement = grade_agreement(len(target.classes)).tolist()
                 continue
             rule.exclusive, rule.allows_no_label = exclusive_pairs(truth), bool((~truth.any(1)).any())
             if tune_thresholds:
-                probabilities = rule.probabilities(heads[:, 0] + share * (heads[:, -1] - heads[:, 0]))
+                probabilities = rule.probabilities(by_head @ heads)
                 rule.thresholds = [_f1_threshold(*pair) for pair in zip(probabilities.T, truth.T, strict=True)]
-        confidence = calibrator.rule.apply(calibrator.mix(logits))[2].min(1)
-        calibrator.rule.min_confidence = float(np.clip(np.quantile(confidence, REVIEW_SHARE), *CONFIDENCE_LIMITS))
+        calibrator = cls(head_shares=shares.tolist(), rule=whole)
+        fit_operating_point(whole, schema, calibrator.mix(logits), cases, settings.sensitivity)
         return calibrator
+
+
+def refit(rule: DecisionRule, predictions: Predictions, cases: Sequence[Case]) -> DecisionRule:
+    """A bundle's `rule` for a new site: calibration, referral threshold and review limit, from its `predictions` there.
+
+    `cases` may hold more than those predicted. Those that were not read or not graded are left out.
+    """
+    predictions = predictions[predictions.gradable & predictions.probabilities.any(1)]
+    if not len(predictions):
+        raise InputError("None of the cases to refit on could be graded.")
+    by_id, schema, new = {case.id: case for case in cases}, predictions.schema, rule.model_copy(deep=True)
+    cases, logits = [by_id[case_id] for case_id in predictions.case_ids], logits_of(rule, predictions)
+    diagnosis = schema.diagnosis
+    if diagnosis.referable and (count := diagnosis.needs_referral(diagnosis.truth(cases)[0]).sum()) < MIN_REFERABLE:
+        raise InputError(
+            f"A referral threshold needs {MIN_REFERABLE} referable cases to refit on, and there are {count}."
+        )
+    for (target, columns), fitted in zip(schema.target_columns(), new.targets, strict=True):
+        truth, known = target.truth(cases)
+        if known.any():
+            calibrated = (logits[known][:, None, columns] - fitted.offsets) / fitted.temperature
+            _, correction = _fit_probabilities(calibrated, truth[known], target, fit_biases=True)
+            fitted.offsets = (fitted.offsets + fitted.temperature * np.array(correction.offsets)).tolist()
+            fitted.temperature *= correction.temperature
+    new.min_confidence = None
+    fit_operating_point(new, schema, logits, cases, (rule.referral or DEFAULTS).sensitivity)
+    return new
+
+
+def logits_of(rule: DecisionRule, predictions: Predictions) -> np.ndarray:
+    """Logits to which `rule` gives these probabilities, so that another rule can be tried without the images."""
+    parts = []
+    for (target, columns), fitted in zip(predictions.schema.target_columns(), rule.targets, strict=True):
+        probabilities = predictions.probabilities[:, columns].clip(5e-8, 1 - 5e-8)
+        parts.append((logit if target.multi_label else np.log)(probabilities) * fitted.temperature + fitted.offsets)
+    return np.hstack(parts)
 
 
 def _fit_probabilities(
     heads: np.ndarray, truth: np.ndarray, target: Target, fit_biases: bool
-) -> tuple[float, TargetRule]:
-    """The probes' share, and a rule with the scale and biases of least log loss.
+) -> tuple[np.ndarray, TargetRule]:
+    """The heads' shares, and a rule with the scale and biases of least log loss.
 
-    The scale is positive and the share lies in 0..1, so the fit cannot turn a chance correlation around.
+    The scale is positive and no share is negative, so the fit cannot turn a chance correlation around.
     """
-    classes, frequency = len(target.classes), (truth.sum(0) + 0.5) / (len(truth) + 1)
+    (_, num_heads, classes), frequency = heads.shape, (truth.sum(0) + 0.5) / (len(truth) + 1)
     # Scaled about the prior, a model that knows nothing gives the classes' frequencies.
     prior = np.log(frequency / (1 - frequency) if target.multi_label else frequency) * fit_biases
-    centred, gap = heads[:, 0] - prior, heads[:, -1] - heads[:, 0]
-    start = np.array([0, 0.5, *np.zeros(classes)])
-    spread = np.array([LOG_SCALE_SPREAD, SHARE_SPREAD, *[BIAS_SPREAD] * classes])
+    centred, sizes = heads - prior, [1, num_heads, classes]
+    start = np.repeat([0, 1 / num_heads, 0], sizes)
+    spread = np.repeat([LOG_SCALE_SPREAD, SHARE_SPREAD, BIAS_SPREAD], sizes)
 
     def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
-        scale, share, biases = np.exp(values[0]), values[1], values[2:]
-        scaled = scale * (centred + share * gap)
-        logits = scaled + prior + biases
+        scale, shares, biases = np.exp(values[0]), values[1:-classes], values[-classes:]
+        logits = scale * shares @ centred + prior + biases
         if target.multi_label:
             log_loss, residual = np.logaddexp(0, np.where(truth, -logits, logits)).sum(), expit(logits) - truth
         else:
             log_loss, residual = -log_softmax(logits, 1)[truth].sum(), softmax(logits, 1) - truth
-        gradient = np.array([(residual * scaled).sum(), scale * (residual * gap).sum(), *residual.sum(0)])
-        distance = (values - start) / spread
-        return log_loss + distance @ distance / 2, gradient + distance / spread
+        by_share = scale * np.einsum("nc,nhc->h", residual, centred)
+        gradient = np.array([shares @ by_share, *by_share, *residual.sum(0)])
+        distance, count = (values - start) / spread, len(truth) + 1
+        return (log_loss + distance @ distance / 2) / count, (gradient + distance / spread) / count
 
-    bounds = [tuple(np.log(SCALES)), (0, 1), *[(None, None) if fit_biases else (0, 0)] * classes]
-    log_scale, share, *biases = minimize(loss_and_gradient, start, jac=True, bounds=bounds).x
-    temperature = float(np.exp(-log_scale))
-    offsets = prior - temperature * (prior + biases)
+    bounds = [tuple(np.log(SCALES)), *[(0, 1)] * num_heads, *[(None, None) if fit_biases else (0, 0)] * classes]
+    simplex = LinearConstraint(np.repeat([0, 1, 0], sizes), 1, 1)
+    values = minimize(
+        loss_and_gradient, start, jac=True, method="SLSQP", bounds=bounds, constraints=simplex, tol=1e-9
+    ).x
+    temperature = float(np.exp(-values[0]))
+    offsets = prior - temperature * (prior + values[-classes:])
     thresholds = [0.5] * classes if target.multi_label else None
-    rule = TargetRule(offsets=offsets.tolist(), temperature=temperature, thresholds=thresholds)
-    return float(share) if heads.shape[1] > 1 else 0.0, rule
+    return values[1:-classes], TargetRule(offsets=offsets.tolist(), temperature=temperature, thresholds=thresholds)
 
 
 def _f1_threshold(probabilities: np.ndarray, truth: np.ndarray) -> float:

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from mrdf.config.evaluation_params import EvaluationParams
 from mrdf.data.case import Case
 from mrdf.data.predictions import Predictions
+from mrdf.data.screening import with_referable
 from mrdf.evaluation.run_record import DECODER_FILE, RUN_FILE, Outputs, Run
-from mrdf.training.calibration import Calibrator
+from mrdf.training.calibration import DEFAULTS, Calibrator
 
 
 @dataclass
@@ -23,15 +25,19 @@ class OutOfFold:
     """The folds; but the validation cases where the one fold is the hold-out, which must not choose anything."""
 
 
-def predict_out_of_fold(folders: Sequence[Path], cases: Sequence[Case]) -> OutOfFold:
+def predict_out_of_fold(
+    folders: Sequence[Path], cases: Sequence[Case], settings: EvaluationParams = DEFAULTS
+) -> OutOfFold:
     """`folders` hold the folds of one variant."""
     runs, by_id = [Run.load(folder / RUN_FILE) for folder in folders], {case.id: case for case in cases}
+    for run in runs:
+        run.layout = with_referable(run.layout, settings.refer)
 
     def fit(outputs: list[Outputs], run: Run) -> Calibrator:
         logits = np.concatenate([part.logits for part in outputs])
         fitted = [by_id[case_id] for part in outputs for case_id in part.case_ids]
         weights = np.array(run.class_weights)
-        return Calibrator.fit(logits, fitted, run.layout, weights, run.recipe.train.tune_thresholds)
+        return Calibrator.fit(logits, fitted, run.layout, weights, run.recipe.train.tune_thresholds, settings)
 
     unseen = [run.test for run in runs] if len(runs) > 1 else [runs[0].validation]
     folds = []
@@ -43,12 +49,11 @@ def predict_out_of_fold(folders: Sequence[Path], cases: Sequence[Case]) -> OutOf
 
 
 def _decide(run: Run, outputs: Outputs, calibrator: Calibrator, decoder: Path | None = None) -> Predictions:
-    probabilities, decisions, confidence = calibrator.rule.apply(calibrator.mix(np.array(outputs.logits)))
+    result = calibrator.rule.predictions(run.layout, outputs.case_ids, calibrator.mix(np.array(outputs.logits)))
     drafts = outputs.drafts
     if decoder and decoder.exists():
         # Loading torch takes seconds.
         from mrdf.training.predicting import draft_from_saved
 
-        drafts = draft_from_saved(run, decoder, decisions)
-    doubted = calibrator.rule.doubts(confidence.min(1))
-    return Predictions.of(run.layout, outputs.case_ids, probabilities.round(7), decisions, drafts, doubted)
+        drafts = draft_from_saved(run, decoder, result.decisions)
+    return result.with_drafts(drafts)

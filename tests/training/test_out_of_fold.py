@@ -59,7 +59,7 @@ def test_a_fold_is_calibrated_without_its_own_labels(noise):
         case(n, labels=[3]) if member.id in before.folds[0].case_ids else member for n, member in enumerate(cases)
     ]
     after = predict_out_of_fold(folders, changed)
-    for column in ("probabilities", "decisions", "low_confidence"):
+    for column in ("probabilities", "decisions", "needs_review", "risk"):
         assert np.array_equal(getattr(after.folds[0], column), getattr(before.folds[0], column))
     assert after.calibrator != before.calibrator
     assert not np.array_equal(after.folds[1].probabilities, before.folds[1].probabilities)

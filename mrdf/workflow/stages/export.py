@@ -15,6 +15,7 @@ from mrdf.data.checked import CheckedCases
 from mrdf.data.checks.findings import Summary
 from mrdf.data.dataset import Dataset
 from mrdf.data.images.image_store import ImageStore
+from mrdf.data.screening import with_referable
 from mrdf.data.splits import Splits
 from mrdf.evaluation.report_metrics import ReportScorer
 from mrdf.evaluation.run_record import Run
@@ -97,7 +98,7 @@ def _manifest(params: Params, final: Run, calibrator: Calibrator, detectors: dic
     settings = {
         "name": params.registered_name,
         "synthetic": params.synthetic,
-        "layout": final.layout,
+        "layout": with_referable(final.layout, params.evaluation.refer if calibrator.rule.referral else []),
         "images": final.images,
         "columns": read_json(paths.COLUMNS) | {"groups": []},
         "skips_blank_images": params.data.on_problem.blank_image == "skip_image",
