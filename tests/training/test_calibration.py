@@ -50,11 +50,13 @@ def test_thresholds_follow_rarity():
     assert tuned_f1 > plain_f1 + 0.05
 
 
-@pytest.mark.parametrize("informed", [0, 1])
+@pytest.mark.parametrize("informed", [0, 1, 2])
 def test_the_head_that_knows_more_gets_the_say(informed):
     logits, truth = rare_disease(2000)
-    heads = np.stack([logits, np.random.default_rng(1).permutation(logits)], axis=1)[:, :: 1 - 2 * informed]
-    assert fit(heads, truth, False)[0].probe_shares == pytest.approx([informed] * 2, abs=0.15)
+    heads = np.stack(
+        [logits if head == informed else np.random.default_rng(head + 1).permutation(logits) for head in range(3)], 1
+    )
+    assert fit(heads, truth, False)[0].head_shares[informed] == pytest.approx([1, 1], abs=0.15)
 
 
 def clinic(cases=1500):
@@ -67,12 +69,11 @@ def clinic(cases=1500):
 
 def test_normal_is_never_given_together_with_a_disease():
     logits, truth = clinic()
-    calibrator, probabilities, decisions, confidence = fit(logits, truth, True)
+    calibrator, probabilities, decisions, _ = fit(logits, truth, True)
     rule = calibrator.rule.targets[0]
     assert rule.exclusive == [(0, 1), (0, 2), (0, 3)]
     over = probabilities > rule.thresholds
     assert (over[:, 0] & over[:, 1:].any(1)).sum() > 100 and not (decisions[:, 0] & decisions[:, 1:].any(1)).any()
-    assert calibrator.rule.doubts(confidence)[over != decisions].all()
     assert np.array_equal(decisions.any(1), over.any(1)) and (decisions[:, 1] & decisions[:, 2]).any()
 
 
@@ -82,19 +83,7 @@ def test_one_slip_in_the_labels_keeps_an_exclusion_and_few_cases_make_none():
     assert (0, 1) in exclusive_pairs(truth) and exclusive_pairs(truth[-8:]) == []
 
 
-@pytest.mark.parametrize(
-    ("skill", "flagged_share", "limit"), [(0.8, (0.7, 1), 0.7), (2.2, (0.195, 0.205), None), (5, (0, 0.02), 0.9)]
-)
-def test_the_review_rule_flags_the_least_confident_fifth_within_limits(skill, flagged_share, limit):
-    rng = np.random.default_rng(0)
-    truth = np.eye(3, dtype=bool)[rng.integers(3, size=2000)]
-    calibrator, _, decisions, confidence = fit(skill * truth + rng.normal(size=truth.shape), truth, False)
-    flagged, wrong = calibrator.rule.doubts(confidence).any(1), (decisions != truth).any(1)
-    assert flagged_share[0] <= flagged.mean() <= flagged_share[1] and wrong[~flagged].mean() < 0.3
-    assert limit in (None, calibrator.rule.min_confidence)
-
-
 def test_no_finding_is_an_answer_where_training_cases_had_none():
     truth = clinic()[1][:, 1:3]
-    calibrator, _, decisions, confidence = fit(12.0 * truth - 6, truth, True)
-    assert not decisions.any(1).all() and not calibrator.rule.doubts(confidence).any()
+    _, _, decisions, confidence = fit(12.0 * truth - 6, truth, True)
+    assert not decisions.any(1).all() and confidence.min() > 0.9

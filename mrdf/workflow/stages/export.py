@@ -56,7 +56,7 @@ def run(params: Params) -> None:
         params, final, calibrator, _describe_images(graphs, partition.train, list(schema.views), store)
     )
     manifest.save(folder / MANIFEST)
-    evaluation = Evaluation.load(paths.EVALUATION)
+    evaluation, holdout = Evaluation.load(paths.EVALUATION), splits.holdout(CheckedCases.load(paths.CHECKED).cases)
     figures = BundleFigures(
         variant=final.variant,
         parameters=final.parameters,
@@ -65,7 +65,7 @@ def run(params: Params) -> None:
         cross_validated=evaluation.variants[evaluation.best].pooled,
         mean_fold_f1=evaluation.variants[evaluation.best].over_folds["f1"].mean,
         beats_trivial=evaluation.beats_trivial,
-        holdout=_score_bundle(splits.holdout(CheckedCases.load(paths.CHECKED).cases), params.evaluation.resamples),
+        holdout=_score_bundle(holdout, params.evaluation.resamples),
     )
     figures.save(folder / FIGURES)
     write_text(
@@ -116,10 +116,12 @@ def _manifest(params: Params, final: Run, calibrator: Calibrator, detectors: dic
 
 def _score_bundle(cases: Sequence[Case], resamples: int) -> Scores | None:
     """From the files, as `mrdf predict` would."""
+    predictor = BundlePredictor(paths.BUNDLE)
+    results = predictor.predict_cases(arrange_for(predictor.manifest, case) for case in cases)
+    answers = [prediction for prediction, _ in progress(results, "Scoring the hold-out", len(cases))]
+    predictions = tabulate(answers, predictor.schema)
+    predictions.save(paths.HOLDOUT_PREDICTIONS)
     if not cases:
         return None
-    predictor = BundlePredictor(paths.BUNDLE)
     with ReportScorer(meteor=predictor.schema.reports) as reports:
-        results = predictor.predict_cases(arrange_for(predictor.manifest, case) for case in cases)
-        answers = [prediction for prediction, _ in progress(results, "Scoring the hold-out", len(cases))]
-        return score(tabulate(answers, predictor.schema), cases, resamples, reports)
+        return score(predictions, cases, resamples, reports)
