@@ -34,8 +34,8 @@ stages:
   split:
     cmd: mrdf stage split
     deps: [work/code/split, work/dataset.json, work/groups.json]
-    params: [split, train.keep_epoch, train.schedule, candidates, ablations]
-    outs: [work/splits.json, results/splits.csv]
+    params: [split, train.keep_epoch, train.schedule, train.start_from, candidates, ablations]
+    outs: [work/splits.json, results/splits.csv, work/start]
 
   train:
     matrix:

@@ -46,6 +46,9 @@ data:
     sequences: {}
   # A longer sequence of frames is sampled evenly down to this.
   max_views: 8
+  # Classes that were renamed or merged, such as {mild: early, moderate: early}. Sheets, reviews and older versions are
+  # read by the new names. For a further target: {oedema: {1: present, 2: present}}.
+  rename_classes: {}
   # Each kind of problem stops the run unless it says skip_case, skip_image (the first four) or keep
   # (colour_in_grey and the last three). What is left out is listed in results/left_out.csv, and counted.
   on_problem:
@@ -164,6 +167,8 @@ train:
   processes: 1
   # auto uses mixed precision where the hardware gains from it; or fp32.
   precision: auto
+  # A registered version's number or alias, to continue from its weights. Its patients are then never scored.
+  start_from: null
   seed: 0
 
 # A variant lists the keys of `model` and `train` in which it differs. Each is cross-validated.
@@ -225,7 +230,8 @@ gate:
 schedule:
   # Retraining holds back cases that are unlabelled, half-copied or of an unknown class, and fails above this share.
   max_held_back: 0.1
-  # A command to run when a flow fails, such as [mail, -s, MRDF, me@example.org]. It reads the summary on stdin.
+  # A command to run when a flow fails or the monitor finds a change, such as [mail, -s, MRDF, me@example.org].
+  # It reads the summary on stdin.
   notify: []
 
 # Lets the flows train folds and variants side by side. `dvc repro` always takes them in turn.

@@ -82,6 +82,7 @@ class TrainParams(Section):
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     processes: Count = 1
     precision: Literal["auto", "fp32"] = "auto"
+    start_from: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")] | None = None
     seed: Seed = 0
 
     @property

@@ -20,7 +20,8 @@ STAGES_FILE = Path("dvc.yaml")
 STAGE_EDITS: list[tuple[str, str, str | None, list[Any]]] = [
     ("validate", "params", None, ["evaluation.grades"]),
     ("validate", "outs", None, ["results/left_out.csv"]),
-    ("split", "params", None, ["train.keep_epoch", "train.schedule", "candidates", "ablations"]),
+    ("split", "params", None, ["train.keep_epoch", "train.schedule", "train.start_from", "candidates", "ablations"]),
+    ("split", "outs", None, ["work/start"]),
     (
         "train",
         "outs",

@@ -30,6 +30,7 @@ OUTPUTS = (
     paths.LOCAL,
     paths.PHANTOM,
     paths.REGISTRY,
+    paths.RECORDS,
     paths.MLFLOW_DATABASE,
     paths.MLFLOW_ARTIFACTS,
     Path("dvc.lock"),
