@@ -90,7 +90,7 @@ stages:
       - work/data_summary.json
       - work/calibration.json
     params: [registry.name, evaluation, data.on_problem.blank_image]
-    outs: [work/bundle]
+    outs: [work/bundle, work/holdout.npz]
 
   register:
     cmd: mrdf stage register

@@ -197,10 +197,18 @@ methods:
   train: {}
 
 evaluation:
-  # What the best candidate is chosen by: f1 (macro), accuracy or auroc.
+  # What the best candidate is chosen by: f1 (macro), accuracy, auroc or kappa.
   metric: f1
   # The first target's classes in order, if they are grades, such as [none, NPDR, PDR]. Kappa is then quadratic.
   grades: []
+  # Screening: the first target's classes that need a referral, such as [2, 3, 4]. Predictions gain refer and p_refer.
+  refer: []
+  # The share of those cases that must be referred. The threshold is fitted out of fold, with a margin.
+  sensitivity: 0.9
+  # A target's classes that mean a poor image, such as {quality: [poor]}. Such a case gets no diagnosis.
+  ungradable: {}
+  # The share of cases that are flagged for review, the likeliest and costliest errors first.
+  review_budget: 0.2
   # Of the bootstrap over patients that gives the 95% intervals.
   resamples: 1000
 

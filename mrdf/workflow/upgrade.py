@@ -36,7 +36,7 @@ STAGE_EDITS: list[tuple[str, str, str | None, list[Any]]] = [
     ),
     ("evaluate", "outs", None, ["work/calibration.json", "work/out_of_fold"]),
     ("export", "deps", None, ["work/calibration.json"]),
-    ("export", "outs", "work/holdout.json", []),
+    ("export", "outs", "work/holdout.json", ["work/holdout.npz"]),
     ("register", "deps", "work/holdout.json", []),
     ("ablation", "deps", "work/candidates", ["work/out_of_fold"]),
     ("baselines", "deps", "work/candidates", ["work/out_of_fold", "work/code/files_of_candidates"]),
