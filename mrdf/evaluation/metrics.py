@@ -7,6 +7,7 @@ import numpy as np
 from mrdf.data.schema import Target
 
 CALIBRATION_BINS = 10
+MIN_LIKELIHOOD = 0.01
 
 
 Metrics = dict[str, float | None]
@@ -26,6 +27,11 @@ class Outcomes:
 
     def __getitem__(self, cases: np.ndarray) -> "Outcomes":
         return Outcomes(self.target, self.truth[cases], self.predicted[cases], self.probabilities[cases])
+
+    @property
+    def right(self) -> np.ndarray:
+        """[cases]."""
+        return (self.truth == self.predicted).all(1)
 
 
 def ratio(above: np.ndarray, below: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
@@ -64,26 +70,44 @@ def class_metrics(outcomes: Outcomes, weights: np.ndarray) -> dict[str, np.ndarr
     }
 
 
-def weighted_metrics(outcomes: Outcomes, weights: np.ndarray) -> dict[str, np.ndarray]:
-    """Each result is [weightings]."""
-    right = (outcomes.truth == outcomes.predicted).all(1)
-    metrics = {"accuracy": ratio(weights @ right, weights.sum(1))}
-    metrics |= {name: _macro(values) for name, values in class_metrics(outcomes, weights).items()}
+def weighted_metrics(
+    outcomes: Outcomes, weights: np.ndarray, by_class: dict[str, np.ndarray] | None = None
+) -> dict[str, np.ndarray]:
+    """Each result is [weightings]. `by_class` is `class_metrics`, for a caller that has it already."""
+    metrics = {"accuracy": ratio(weights @ outcomes.right, weights.sum(1))}
+    metrics |= {name: _macro(values) for name, values in (by_class or class_metrics(outcomes, weights)).items()}
+    metrics["kappa"] = _kappa(outcomes, weights)
+    metrics["log_loss"] = ratio(weights @ _log_loss(outcomes), weights.sum(1))
     counts, confident, correct = reliability(outcomes, weights)
     metrics["calibration_error"] = ratio(np.abs(confident - correct).sum((1, 2)), counts.sum((1, 2)))
     if outcomes.target.multi_label:
         precision, recall = metrics["precision"], metrics["recall"]
         # The paper's MF1 is the harmonic mean of MP and MR, not the mean of the classes' F1.
-        return metrics | {
-            "mf1": ratio(2 * precision * recall, precision + recall, 0),
-            "mp": precision,
-            "mr": recall,
-        }
-    ranks = np.arange(outcomes.truth.shape[1])
+        metrics |= {"mf1": ratio(2 * precision * recall, precision + recall, 0), "mp": precision, "mr": recall}
+    return metrics
+
+
+def _log_loss(outcomes: Outcomes) -> np.ndarray:
+    """[cases]. It is capped, so that one wrong label cannot decide a comparison."""
+    truth, probabilities = outcomes.truth, outcomes.probabilities
+    if outcomes.target.multi_label:
+        return -np.log(np.where(truth, probabilities, 1 - probabilities).clip(MIN_LIKELIHOOD)).mean(1)
+    return -np.log((truth * probabilities).sum(1).clip(MIN_LIKELIHOOD))
+
+
+def _kappa(outcomes: Outcomes, weights: np.ndarray) -> np.ndarray:
+    """Quadratic for grades. In multi-label it is over every label of every case, as the ODIR challenge has it."""
+    truth, predicted, total = outcomes.truth, outcomes.predicted, weights.sum(1)
+    if outcomes.target.multi_label:
+        present, called = weights @ truth.mean(1), weights @ predicted.mean(1)
+        by_chance = present + called - ratio(2 * present * called, total)
+        return 1 - ratio(weights @ (truth != predicted).mean(1), by_chance)
+    ranks = np.arange(truth.shape[1])
     cost = np.subtract.outer(ranks, ranks) ** 2 if outcomes.target.kind == "graded" else 1 - np.eye(len(ranks))
-    observed = weights @ ((outcomes.truth @ cost) * outcomes.predicted).sum(1)
-    by_chance = ratio(((weights @ outcomes.truth @ cost) * (weights @ outcomes.predicted)).sum(1), weights.sum(1))
-    return metrics | {"kappa": 1 - ratio(observed, by_chance)}
+    # A case that failed has no answer, which costs as much as the worst one.
+    cost, predicted = np.column_stack([cost, cost.max(1)]), np.column_stack([predicted, ~predicted.any(1)])
+    by_chance = ratio(((weights @ truth @ cost) * (weights @ predicted)).sum(1), total)
+    return 1 - ratio(weights @ ((truth @ cost) * predicted).sum(1), by_chance)
 
 
 def reliability(outcomes: Outcomes, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,28 +1,27 @@
-"""`score`, the one scorer: folds, baselines, the hold-out and the gate all call it. It describes no single case."""
+"""`score`, the one scorer: folds, baselines, the hold-out, the gate and other sites all call it.
 
-from collections.abc import Sequence
+It describes no single case.
+"""
+
+from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import BaseModel, PrivateAttr
 
 from mrdf.data.case import Case
 from mrdf.data.predictions import Predictions
-from mrdf.evaluation.intervals import Difference, Interval, bootstrap, interval
-from mrdf.evaluation.metrics import (
-    Metrics,
-    Outcomes,
-    class_metrics,
-    ranked_counts,
-    ratio,
-    reliability,
-    rounded,
-    weighted_metrics,
-)
-from mrdf.evaluation.report_metrics import ReportScorer
+from mrdf.data.schema import Target
+from mrdf.evaluation.draft_metrics import DraftMeasures
+from mrdf.evaluation.intervals import Difference, Interval, bootstrap, calibration_slope, interval, proportion, wilson
+from mrdf.evaluation.metrics import Metrics, Outcomes, class_metrics, ratio, rounded, weighted_metrics
 
-Curve = list[tuple[float, float]]
-ROC_POINTS = 60
+if TYPE_CHECKING:
+    from mrdf.evaluation.report_metrics import ReportScorer
+
+REFERABLE = "referable"
+REFERRAL_METRICS = {"refer_auroc": "auroc", "refer_sensitivity": "recall", "refer_specificity": "specificity"}
 
 
 class Estimates(BaseModel):
@@ -36,15 +35,21 @@ class Estimates(BaseModel):
         gaps = {name: draws - reference._draws[name] for name, draws in self._draws.items() if name in reference._draws}
         return {name: Difference.of(gap) for name, gap in gaps.items() if np.isfinite(gap[0])}
 
+    def add_draws(self, draws: dict[str, np.ndarray]) -> None:
+        self._draws = self._draws | draws
+        for name, values in draws.items():
+            self.metrics[name], self.intervals[name] = rounded(values[0]), interval(values[1:])
+
 
 class TargetScores(Estimates):
     cases: int = 0
     """Those whose answer is known."""
     classes: dict[str, Metrics] = {}
+    class_intervals: dict[str, dict[str, Interval]] = {}
     confusion: list[list[int]] = []
     """Single-label: truth by prediction. Multi-label: each class's TP, FN, FP and TN."""
-    roc: dict[str, Curve] = {}
-    reliability: Curve = []
+    referral: "TargetScores | None" = None
+    """Screening, as a target of the one class REFERABLE."""
 
 
 class Scores(BaseModel):
@@ -64,87 +69,127 @@ class Scores(BaseModel):
         return self.diagnosis.metrics | self.reports.metrics | named
 
 
-def score(
-    predictions: Predictions, cases: Sequence[Case], resamples: int = 0, reports: ReportScorer | None = None
-) -> Scores:
-    """`cases` may hold more than those predicted. Intervals need `resamples`, and drafts are scored with `reports`."""
+def cases_of(predictions: Predictions, cases: Sequence[Case]) -> list[Case]:
+    """In the order of the predictions."""
     by_id = {case.id: case for case in cases}
-    cases = [by_id[case_id] for case_id in predictions.case_ids]
-    resample = partial(bootstrap, patients=[case.patient for case in cases], resamples=resamples)
-    scores = Scores(cases=len(cases), targets={})
+    return [by_id[case_id] for case_id in predictions.case_ids]
+
+
+def target_outcomes(predictions: Predictions, cases: Sequence[Case]) -> Iterator[tuple[Outcomes, np.ndarray]]:
+    """Each target's outcomes for `cases_of` the predictions, and which of them have a known answer."""
     for target, columns in predictions.schema.target_columns():
         truth, known = target.truth(cases)
-        outcomes = Outcomes(target, truth, predictions.decisions[:, columns], predictions.probabilities[:, columns])[
-            known
-        ]
-        result = scores.targets[target.name] = _describe(outcomes) if known.any() else TargetScores()
-        if known.any():
-            _estimate(result, resample(partial(_measure, outcomes, known)))
-            wrong = (outcomes.truth != outcomes.predicted).any(1)
-            flagged = predictions.low_confidence[known]
-            result.metrics |= {
-                "flagged": rounded(flagged.mean()),
-                "errors_flagged": rounded(ratio(flagged @ (1 * wrong), wrong.sum())),
-            }
-    if reports and predictions.schema.reports:
-        drafts = predictions.drafts.tolist()
-        metrics, rouge = reports.score([case.report for case in cases], drafts)
-        scored = np.isfinite(rouge)
-        _estimate(
-            scores.reports,
-            resample(lambda weights: {"rouge_l": ratio(weights @ np.nan_to_num(rouge), weights @ scored)}),
-        )
-        scores.reports.metrics = metrics | {"distinct_reports": rounded(len(set(drafts)) / len(drafts))}
+        yield Outcomes(target, truth, predictions.decisions[:, columns], predictions.probabilities[:, columns]), known
+
+
+def referral_outcomes(predictions: Predictions, diagnosis: Outcomes) -> Outcomes | None:
+    if not diagnosis.target.referable:
+        return None
+    columns = diagnosis.target.needs_referral(diagnosis.truth), predictions.refer, predictions.p_refer
+    return Outcomes(Target(name="referral", kind="multi-label", classes=[REFERABLE]), *(c[:, None] for c in columns))
+
+
+def score(
+    predictions: Predictions, cases: Sequence[Case], resamples: int = 0, reports: "ReportScorer | None" = None
+) -> Scores:
+    """`cases` may hold more than those predicted. Intervals need `resamples`, and BLEU and its like need `reports`.
+
+    An ungradable case is scored by the answer that was withheld, so that no model gains by refusing.
+    """
+    cases, gradable, flagged = cases_of(predictions, cases), predictions.gradable, predictions.needs_review
+    patients = np.unique([case.patient for case in cases], return_inverse=True)[1]
+    resample, scores = partial(bootstrap, patients=patients, resamples=resamples), Scores(cases=len(cases), targets={})
+    for outcomes, known in target_outcomes(predictions, cases):
+        result = scores.targets[outcomes.target.name] = _score_target(outcomes, known, patients, resamples)
+        if not known.any():
+            continue
+        shares = {"flagged": (flagged, known), "errors_flagged": (flagged, known & ~outcomes.right)}
+        if result is scores.diagnosis:
+            result.add_draws(resample(partial(_mean, "gradable", np.where(known, gradable, np.nan))))
+            shares |= {"gradable": (gradable, known), "accuracy_if_graded": (outcomes.right, known & gradable)}
+        for name, (hits, among) in shares.items():
+            result.metrics[name], result.intervals[name] = proportion(hits, among, patients)
+        if screened := referral_outcomes(predictions, outcomes):
+            referral = result.referral = _score_target(screened, known, patients, resamples)
+            result.add_draws({name: referral._draws[metric] for name, metric in REFERRAL_METRICS.items()})
+            result.intervals |= {name: referral.class_intervals[REFERABLE][m] for name, m in REFERRAL_METRICS.items()}
+    if predictions.schema.reports and cases:
+        if reports:
+            drafts = predictions.drafts.tolist()
+            metrics, rouge = reports.score([case.report for case in cases], drafts)
+            scores.reports.metrics = metrics | {"distinct_reports": rounded(len(set(drafts)) / len(drafts))}
+            scores.reports.add_draws(resample(partial(_mean, "rouge_l", rouge)))
+        if hasattr(predictions, "readings"):  # TEMPORARY
+            scores.reports.add_draws(resample(DraftMeasures(predictions, cases)))
+        scores.reports.intervals = _widen_perfect(scores.reports.intervals, patients.max() + 1)
     return scores
 
 
-def _measure(outcomes: Outcomes, known: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
-    weights = weights[:, known]
-    recalls = ratio(weights @ (outcomes.truth & outcomes.predicted), weights @ outcomes.truth)
-    by_class = {f"recall of {name}": recall for name, recall in zip(outcomes.target.classes, recalls.T, strict=True)}
-    return weighted_metrics(outcomes, weights) | by_class
+def _mean(name: str, by_case: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+    """A case with NaN is left out."""
+    return {name: ratio(weights @ np.nan_to_num(by_case), weights @ np.isfinite(by_case))}
 
 
-def _estimate(estimates: Estimates, draws: dict[str, np.ndarray]) -> None:
-    estimates._draws = draws
-    overall = {name: values for name, values in draws.items() if not name.startswith("recall of ")}
-    estimates.metrics = {name: rounded(values[0]) for name, values in overall.items()}
+def _score_target(outcomes: Outcomes, rows: np.ndarray, patients: np.ndarray, resamples: int) -> TargetScores:
+    """Of `rows` alone. All patients are resampled, so that the draws pair with another model's."""
+    if not rows.any():
+        return TargetScores()
+    outcomes, classes = outcomes[rows], outcomes.target.classes
+
+    def measure(weights: np.ndarray) -> dict[str, np.ndarray]:
+        by_class = class_metrics(outcomes, weights := weights[:, rows])
+        return weighted_metrics(outcomes, weights, by_class) | {f"{name} of": each for name, each in by_class.items()}
+
+    draws, patients = bootstrap(measure, patients, resamples), patients[rows]
+    by_class = {name.removesuffix(" of"): draws.pop(name) for name in list(draws) if name.endswith(" of")}
+    result = TargetScores(cases=len(outcomes), confusion=_confusion(outcomes).tolist())
+    result.add_draws(draws)
+    result._draws |= {f"recall of {name}": by_class["recall"][:, k] for k, name in enumerate(classes)}
     # Resampling inflates the calibration error, so its interval could lie wholly above the figure itself.
-    estimates.intervals = {
-        name: interval(values[1:]) for name, values in overall.items() if name != "calibration_error"
-    }
+    del result.intervals["calibration_error"]
+    result.intervals = _widen_perfect(result.intervals, _patients_behind(outcomes.truth, patients))
+    result.intervals["accuracy"] = proportion(outcomes.right, np.ones(len(outcomes), bool), patients)[1]
+    slope = calibration_slope(outcomes.truth, outcomes.probabilities, patients)
+    result.metrics["calibration_slope"], result.intervals["calibration_slope"] = slope
+    for k, name in enumerate(classes):
+        truth, called, probabilities = outcomes.truth[:, k], outcomes.predicted[:, k], outcomes.probabilities[:, k]
+        exact = {
+            "recall": proportion(called, truth, patients),
+            "specificity": proportion(~called, ~truth, patients),
+            "ppv": proportion(truth, called, patients),
+            "npv": proportion(~truth, ~called, patients),
+            "prevalence": proportion(truth, np.ones_like(truth), patients),
+            "calibration_slope": calibration_slope(truth[:, None], probabilities[:, None], patients),
+        }
+        resampled = {metric: interval(values[1:, k]) for metric, values in by_class.items()}
+        result.class_intervals[name] = _widen_perfect(resampled, _patients_behind(truth[:, None], patients))
+        result.class_intervals[name] |= {metric: bounds for metric, (_, bounds) in exact.items()}
+        result.classes[name] = {metric: rounded(values[0, k]) for metric, values in by_class.items()}
+        result.classes[name] |= {metric: value for metric, (value, _) in exact.items()}
+        result.classes[name] |= {"cases": float(truth.sum()), "expected": rounded(probabilities.mean())}
+    return result
 
 
-def _describe(outcomes: Outcomes) -> TargetScores:
-    truth, predicted, classes, once = (
-        outcomes.truth,
-        outcomes.predicted,
-        outcomes.target.classes,
-        np.ones((1, len(outcomes))),
-    )
-    by_class = class_metrics(outcomes, once) | {"cases": truth.sum(0, keepdims=True)}
+def _patients_behind(truth: np.ndarray, patients: np.ndarray) -> float:
+    """How many patients a mean over the classes is worth. A rare class counts for as much as a common one."""
+    sides = [truth[:, 0], ~truth[:, 0]] if truth.shape[1] == 1 else truth.T
+    counts = np.array([len(np.unique(patients[side])) for side in sides if side.any()] or [1])
+    return len(counts) ** 2 / (1 / counts).sum()
+
+
+def _widen_perfect(intervals: dict[str, Interval], patients: float) -> dict[str, Interval]:
+    """Every resample of a perfect score is perfect, so it gets Wilson's interval instead."""
+    miss = wilson(0, patients)[1] or 0
+    widened: dict[Interval, Interval] = {(1, 1): (round(1 - miss, 6), 1.0), (0, 0): (0.0, miss)}
+    result = {name: widened.get(bounds, bounds) for name, bounds in intervals.items()}
+    if "kappa" in intervals:
+        # It runs from -1, and is exactly 0 for a constant answer.
+        result["kappa"] = (round(1 - 2 * miss, 6), 1.0) if intervals["kappa"] == (1, 1) else intervals["kappa"]
+    return result
+
+
+def _confusion(outcomes: Outcomes) -> np.ndarray:
+    truth, predicted = outcomes.truth, outcomes.predicted
     if outcomes.target.multi_label:
-        confusion = np.array([(t & p).sum(0) for t in (truth, ~truth) for p in (predicted, ~predicted)]).T
-    else:
-        confusion = truth.T.astype(int) @ predicted
-    counts, confidence, hits = (part[0].sum(0) for part in reliability(outcomes, once))
-    return TargetScores(
-        cases=len(outcomes),
-        classes={
-            name: {metric: rounded(values[0, k]) for metric, values in by_class.items()}
-            for k, name in enumerate(classes)
-        },
-        confusion=confusion.tolist(),
-        roc={name: _roc(truth[:, k], outcomes.probabilities[:, k]) for k, name in enumerate(classes)},
-        reliability=[(x / n, y / n) for n, x, y in zip(counts, confidence, hits, strict=True) if n],
-    )
-
-
-def _roc(truth: np.ndarray, probabilities: np.ndarray) -> Curve:
-    if truth.all() or not truth.any():
-        return []
-    true, false = (
-        counts[0] / counts[0, -1] for counts in ranked_counts(truth, probabilities, np.ones((1, len(truth))))
-    )
-    kept = np.unique(np.searchsorted(true + false, np.linspace(0, 2, ROC_POINTS)))
-    return list(zip(false[kept].round(4), true[kept].round(4), strict=True))
+        return np.array([(t & p).sum(0) for t in (truth, ~truth) for p in (predicted, ~predicted)]).T
+    return truth.T.astype(int) @ predicted

@@ -1,7 +1,7 @@
 """The figures that the stages keep: of variants, ablations, baselines and a bundle. None describes a single case."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import BaseModel
@@ -12,10 +12,12 @@ from mrdf.data.case import Case
 from mrdf.data.predictions import Predictions
 from mrdf.evaluation.intervals import Difference
 from mrdf.evaluation.metrics import Metrics, rounded
-from mrdf.evaluation.report_metrics import ReportScorer
 from mrdf.evaluation.run_record import Epoch, Run
 from mrdf.evaluation.scoring import Scores, score
 from mrdf.evaluation.table_plan import Plan
+
+if TYPE_CHECKING:
+    from mrdf.evaluation.report_metrics import ReportScorer
 
 PROBE, SHORTCUT = "linear probe", "view counts and image sizes"
 
@@ -52,6 +54,8 @@ class Evaluation(Record):
     metric: str
     trivial: Metrics
     """Of always giving the most common label, or set of labels."""
+    trivial_differences: dict[str, Difference] = {}
+    """From the best candidate."""
     variants: dict[str, VariantSummary]
 
     @property
@@ -90,10 +94,12 @@ class BundleFigures(Record):
     beats_trivial: bool
     holdout: Scores | None
     """Of the bundle itself, as it is served."""
+    site: Scores | None = None
+    """In place of `holdout` for a bundle that was refitted at another site: on that site's other cases."""
 
 
 def summarize(
-    runs: Sequence[Run], folds: Sequence[Predictions], cases: Sequence[Case], resamples: int, reports: ReportScorer
+    runs: Sequence[Run], folds: Sequence[Predictions], cases: Sequence[Case], resamples: int, reports: "ReportScorer"
 ) -> VariantSummary:
     by_fold, absent = [], {}
     for fold, (run, predictions) in enumerate(zip(runs, folds, strict=True)):
@@ -122,6 +128,5 @@ def trivial_predictions(like: Predictions, cases: Sequence[Case]) -> Predictions
     truth, known = like.schema.truth([case for case in cases if case.id in predicted])
     answers, counts = np.unique(truth[known[:, 0], : len(like.schema.diagnosis.classes)], axis=0, return_counts=True)
     guess = np.pad(answers[counts.argmax()], (0, truth.shape[1] - answers.shape[1]))
-    return replace(
-        like, decisions=np.broadcast_to(guess, truth.shape), probabilities=np.broadcast_to(truth.mean(0), truth.shape)
-    )
+    probabilities, decisions = (np.broadcast_to(row, truth.shape) for row in (truth.mean(0), guess))
+    return Predictions.of(like.schema, like.case_ids.tolist(), probabilities, decisions)

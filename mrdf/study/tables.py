@@ -18,8 +18,19 @@ TITLES = {
     "auroc": "AUROC",
     "average_precision": "Average precision",
     "kappa": "Kappa",
+    "ppv": "PPV (%)",
+    "npv": "NPV (%)",
+    "prevalence": "Share of cases (%)",
+    "expected": "Mean probability (%)",
+    "log_loss": "Log loss",
     "calibration_error": "Calibration error",
-    "flagged": "Low confidence (%)",
+    "calibration_slope": "Calibration slope",
+    "refer_auroc": "Referral AUROC",
+    "refer_sensitivity": "Referral sensitivity (%)",
+    "refer_specificity": "Referral specificity (%)",
+    "gradable": "Gradable (%)",
+    "accuracy_if_graded": "ACC of the gradable (%)",
+    "flagged": "Flagged for review (%)",
     "errors_flagged": "Errors flagged (%)",
     "params_millions": "Params (M)",
     "test_seconds": "Time (s)",
@@ -32,6 +43,11 @@ TITLES = {
     "rouge_l": "ROUGE-L",
     "cider": "CIDEr",
     "distinct_reports": "Distinct (%)",
+    "clinical_f1": "Clinical F1 (%)",
+    "contradiction_rate": "Contradictory (%)",
+    "absent_view_rate": "Describe an absent view (%)",
+    "omitted_view_rate": "Omit a view (%)",
+    "empty_rate": "Empty (%)",
 }
 COSTS = ("params_millions", "test_seconds", "ms_per_case")
 SINGLE_LABEL = ("accuracy", "f1", "precision", "recall", *COSTS)
@@ -43,13 +59,13 @@ _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasci
 def format_metric(metric: str, value: float | None) -> str:
     if value is None:
         return "unavailable"
-    scale, digits = (100, 1) if "%" in TITLES[metric] else (1, 2 if metric in COSTS else 3)
+    scale, digits = (100, 1) if "%" in TITLES[metric] else (1, 2 if metric in (*COSTS, "calibration_slope") else 3)
     # A true minus, which a spreadsheet does not take for the start of a formula.
     return f"{scale * value:z.{digits}f}".replace("-", "−")
 
 
 def with_interval(metric: str, value: float | None, interval: Interval | None) -> str:
-    if value is None or interval is None:
+    if value is None or interval is None or None in interval:
         return format_metric(metric, value)
     return (
         f"{format_metric(metric, value)} ({format_metric(metric, interval[0])} to {format_metric(metric, interval[1])})"

@@ -51,6 +51,12 @@ def test_kappa_is_quadratic_for_grades():
     assert classification_metrics(outcomes)["kappa"] == pytest.approx(quadratic, abs=1e-6)
 
 
+def test_multi_label_kappa_is_over_every_label_of_every_case():
+    outcomes = noisy(True)
+    expected = reference.cohen_kappa_score(outcomes.truth.ravel(), outcomes.predicted.ravel())
+    assert classification_metrics(outcomes)["kappa"] == pytest.approx(expected, abs=1e-6)
+
+
 def test_mf1_is_the_harmonic_mean_of_mp_and_mr_as_in_table_3():
     truth, predicted = np.array([[1, 1], [1, 0], [0, 0]], bool), np.array([[1, 1], [0, 1], [0, 0]], bool)
     actual = classification_metrics(outcomes_of(truth, predicted, predicted * 1.0, True))

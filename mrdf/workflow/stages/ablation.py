@@ -23,7 +23,7 @@ def run(params: Params) -> None:
     variants = {}
     with ReportScorer(meteor=dataset.layout.reports and bool(folders)) as reports:
         for name in folders:
-            result = predict_out_of_fold(folders[name], dataset.cases)
+            result = predict_out_of_fold(folders[name], dataset.cases, settings)
             variants[name] = summarize(result.runs, result.folds, dataset.cases, settings.resamples, reports)
     variants |= {name: variants[twin] for plan in plans.values() for name, twin in plan.same_as.items()}
     scores = {

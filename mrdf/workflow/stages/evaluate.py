@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from mrdf.config.evaluation_params import EvaluationParams
 from mrdf.config.params import Params
 from mrdf.core import paths
@@ -9,8 +11,9 @@ from mrdf.core.files import FORMAT, write_csv, write_json
 from mrdf.core.terminal import say
 from mrdf.data.dataset import Dataset
 from mrdf.data.predictions import Predictions
+from mrdf.evaluation.curves import calibration_curve
 from mrdf.evaluation.report_metrics import ReportScorer
-from mrdf.evaluation.scoring import score
+from mrdf.evaluation.scoring import cases_of, score, target_outcomes
 from mrdf.evaluation.summary import Evaluation, Spread, VariantSummary, summarize, trivial_predictions
 from mrdf.study.tables import paper_tables
 from mrdf.training.out_of_fold import predict_out_of_fold
@@ -23,7 +26,7 @@ def run(params: Params) -> None:
     with ReportScorer(meteor=dataset.layout.reports) as reports:
         for name in params.candidates:
             folders = [fold_folder(params, name, fold) for fold in params.split.folds]
-            result = results[name] = predict_out_of_fold(folders, dataset.cases)
+            result = results[name] = predict_out_of_fold(folders, dataset.cases, settings)
             variants[name] = summarize(result.runs, result.folds, dataset.cases, settings.resamples, reports)
             Predictions.concatenate(result.folds).save(paths.OUT_OF_FOLD / f"{name}.npz")
 
@@ -37,18 +40,25 @@ def run(params: Params) -> None:
 
     best = max(results, key=selection_score)
     predictions = Predictions.concatenate(results[best].folds)
-    trivial = score(trivial_predictions(predictions, dataset.cases), dataset.cases).diagnosis.metrics
-    Evaluation(best=best, metric=settings.metric, trivial=trivial, variants=variants).save(paths.EVALUATION)
+    trivial = score(trivial_predictions(predictions, dataset.cases), dataset.cases, settings.resamples).diagnosis
+    Evaluation(
+        best=best,
+        metric=settings.metric,
+        trivial=trivial.metrics,
+        trivial_differences=trivial.differences(variants[best].pooled.diagnosis),
+        variants=variants,
+    ).save(paths.EVALUATION)
     write_json(paths.CHOICE, best)
     results[best].calibrator.save(paths.CALIBRATION)
     header = {"format": FORMAT, "synthetic": dataset.synthetic, "task": dataset.layout.task, "best": best}
     write_json(
         paths.METRICS, header | {"candidates": {name: headline_metrics(summary) for name, summary in variants.items()}}
     )
-    _write_plots(variants[best])
+    outcomes, known = next(target_outcomes(predictions, cases_of(predictions, dataset.cases)))
+    _write_plots(variants[best], calibration_curve(outcomes[known]))
     _write_predictions(predictions, dataset)
-    if results[best].runs[0].recipe.model.probe:
-        say(f"The probes' share of the diagnosis is {results[best].calibrator.probe_shares[0]:.0%}.")
+    if len(shares := results[best].calibrator.head_shares) > 1:
+        say(f"The paper's classifier has {shares[0][0]:.0%} of the say in the diagnosis, and the other heads the rest.")
     show(variants, dataset)
 
 
@@ -66,13 +76,13 @@ def show(variants: dict[str, VariantSummary], dataset: Dataset) -> None:
         say(table.text())
 
 
-def _write_plots(best: VariantSummary) -> None:
+def _write_plots(best: VariantSummary, calibration: np.ndarray) -> None:
     training = []
     for epochs in zip(*best.histories, strict=True):
         figures = [(epoch.train_loss, epoch.validation_loss or 0, epoch.validation_f1 or 0) for epoch in epochs]
         training.append([epochs[0].epoch, *(round(sum(folds) / len(folds), 5) for folds in zip(*figures, strict=True))])
     write_csv(paths.PLOTS / "training.csv", ["epoch", "train_loss", "validation_loss", "validation_f1"], training)
-    write_csv(paths.PLOTS / "reliability.csv", ["confidence", "frequency"], best.pooled.diagnosis.reliability)
+    write_csv(paths.PLOTS / "reliability.csv", ["confidence", "frequency"], calibration[:, :2].round(5).tolist())
     write_csv(
         paths.PLOTS / "classes.csv",
         ["class", "f1"],
