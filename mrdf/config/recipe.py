@@ -29,6 +29,7 @@ class ModelParams(Section):
     mlp_ratio: Annotated[float, Field(gt=0)] = 4.0
     pooling: Literal["mean", "mean_max"] = "mean"
     dropout: Share = 0.0
+    composer: bool = False
     decoder_width: Count = 256
     guided_decoder: bool = False
     draft_samples: Annotated[int, Field(ge=0, le=256)] = 0
