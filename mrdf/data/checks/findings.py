@@ -35,6 +35,8 @@ class Summary(Record):
     other_label_counts: dict[str, dict[str, int]] = {}
     """`label_counts` of each further target."""
     linked_cases: int = 0
+    reviewed_cases: int = 0
+    """Those that no sheet labels."""
 
     def lines(self) -> list[str]:
         lines = [
@@ -45,8 +47,10 @@ class Summary(Record):
         others = [(f"Classes of {target}", counts) for target, counts in self.other_label_counts.items()]
         for title, counts in [("Classes", self.label_counts), *others]:
             lines.append(f"{title}: " + ", ".join(f"{name} ({count:,})" for name, count in counts.items()))
+        if self.reviewed_cases:
+            lines.append(f"{self.reviewed_cases:,} cases have their diagnosis from a review of the service's answer.")
         if self.skipped_cases:
-            lines.append(f"{self.skipped_cases:,} cases were left out, as data.on_problem asks.")
+            lines.append(f"{self.skipped_cases:,} cases were left out. See {LEFT_OUT}.")
         if self.held_back_cases:
             lines.append(f"{self.held_back_cases:,} cases are not ready and were held back. See {LEFT_OUT}.")
         return lines + patient_notes(self.has_patient_column, self.linked_cases, self.cases)

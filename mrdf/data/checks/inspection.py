@@ -13,6 +13,7 @@ from mrdf.data.checks.problems import ProblemLog
 from mrdf.data.checks.totals import count_totals
 from mrdf.data.images.image_store import ImageStore
 from mrdf.data.names import MANGLED_NUMBER, class_key, patient_key
+from mrdf.data.renaming import renamed, renames_by_target
 from mrdf.data.sheets.cells import image_columns
 from mrdf.data.sheets.columns import IMAGE_HEADER
 from mrdf.data.sheets.join import join_cases, with_sequences
@@ -25,6 +26,8 @@ from mrdf.data.text.segment import sentences_of
 
 GREY_MODALITIES = {"ffa", "fa", "icga", "faf", "oct"}
 SLIP_RATIO = 5
+# With fewer, an unattended run takes a class that the champion lacks for a slip.
+NEW_CLASS_PATIENTS = 10
 SIDES = ["train", "val", "test"]
 # A report is oversized at this many times the median length, but never below or above these numbers of characters.
 REPORT_RATIO, REPORT_LIMITS = 10, (2_000, 20_000)
@@ -236,16 +239,19 @@ class Inspection:
 
     def _check_classes(self, reported: set[object]) -> None:
         folds = len(self.params.split.folds)
+        renames = renames_by_target(self.columns.target_names, self.params.data.rename_classes)
         for target, column in self._label_columns.items():
-            expected = set(map(class_key, (self.expected_classes or {}).get(target, ())))
+            expected = set(map(class_key, renamed((self.expected_classes or {}).get(target, ()), renames[target])))
             members = defaultdict(list)
             for case in self.cases:
                 for key in set(map(class_key, case.labels.get(target, ()))):
                     members[key].append(case)
             for key, name in class_names(self.cases, target).items():
                 parts, patients = LIST_SEPARATOR.split(name), len({self._patients[case.id] for case in members[key]})
+                is_new = bool(expected) and key not in expected
                 broken = {
-                    rules.UNKNOWN_CLASS: expected and key not in expected,
+                    rules.UNKNOWN_CLASS: is_new and patients < NEW_CLASS_PATIENTS,
+                    rules.NEW_CLASS: is_new and patients >= NEW_CLASS_PATIENTS,
                     rules.LONE_CLASS: patients == 1,
                     rules.COMBINED_CLASS: len(parts) > 1 and all(class_key(part) in members for part in parts),
                     rules.SMALL_CLASS: 1 < patients < folds,
@@ -253,7 +259,7 @@ class Inspection:
                 for rule in broken:
                     if broken[rule] and (rule, target, key) not in reported:
                         reported.add((rule, target, key))
-                        self.log.add_at(rule, members[key], members[key][0], column, name, patients, folds)
+                        self.log.add_at(rule, members[key], members[key][0], column, name, patients, folds, NEW_CLASS_PATIENTS)
 
     def _summarize(self) -> Summary:
         cases, dropped = self.cases, Counter(self.log.dropped_cases.values())
@@ -276,6 +282,7 @@ class Inspection:
             other_label_counts=counts,
             has_patient_column=bool(self.columns.patient),
             linked_cases=sum(case.id in self.sheet.linked for case in cases),
+            reviewed_cases=sum(case.from_review for case in cases),
             skipped_cases=dropped["skip_case"],
             held_back_cases=dropped["hold_back"],
             problem_counts=problem_counts,

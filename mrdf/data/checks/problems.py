@@ -69,7 +69,7 @@ class Finding:
 class ProblemLog:
     def __init__(self, on_problem: OnProblem, unattended: bool) -> None:
         self.on_problem, self.unattended = on_problem, unattended
-        self.findings: dict[Rule, Finding] = {}
+        self.findings: dict[tuple[Rule, str], Finding] = {}
         self.left_out: list[tuple[str, Finding, Problem]] = []
         """Each case or image that is left out: the case's id, and the first reason."""
         self.dropped_cases: dict[str, str] = {}
@@ -82,10 +82,14 @@ class ProblemLog:
 
     def add_at(self, rule: Rule, cases: Sequence[Case], at: Case | View, column: str | None, *details: object) -> None:
         """Count one problem of all `cases`. Its message is made only if it will be shown."""
-        if not (finding := self.findings.get(rule)):
-            action = getattr(self.on_problem, rule.kind, rule.action)
-            held_back = self.unattended and action == "stop" and rule.kind in NOT_READY
-            finding = self.findings[rule] = Finding(rule, "hold_back" if held_back else action)
+        action = getattr(self.on_problem, rule.kind, rule.action)
+        # Nobody can edit a review, so a fault in one must not stop every later run.
+        if action == "stop" and all(case.from_review for case in cases):
+            action = "skip_case"
+        elif action == "stop" and self.unattended and rule.kind in NOT_READY:
+            action = "hold_back"
+        if not (finding := self.findings.get((rule, action))):
+            finding = self.findings[rule, action] = Finding(rule, action)
         finding.count += 1
         leaves_out = finding.action not in ("stop", "keep")
         if finding.count > SHOWN_ON_PAGE and not leaves_out:

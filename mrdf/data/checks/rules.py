@@ -28,7 +28,8 @@ ROUNDED_ID = Rule(
 REPEATED_CASE = Rule(
     "conflict",
     "case id {0.id!r} is repeated",
-    "Give each examination its own case id. If the rows are two eyes, use --by-eye (data.columns.by_eye).",
+    "Give each examination its own case id. If the rows are two eyes, use --by-eye (data.columns.by_eye). "
+    "To correct a case, edit its row, or repeat the row in a later sheet.",
 )
 REPEATED_IMAGE = Rule("conflict", "image {1!r} of case id {0.id!r} is repeated", "Remove one of the rows.")
 ROWS_DISAGREE = Rule(
@@ -101,8 +102,14 @@ LONG_REPORT = Rule(
 
 UNKNOWN_CLASS = Rule(
     "unknown_class",
-    "the champion has no class {1!r}",
-    "Correct the label if it is a slip. To add the class, run `dvc repro` and `mrdf promote` by hand.",
+    "the champion has no class {1!r}, and it has {2} patients of the {4} that a new class needs",
+    "Correct the label if it is a slip, or map it in data.rename_classes. `dvc repro` by hand takes the class now.",
+)
+NEW_CLASS = Rule(
+    "new_class",
+    "class {1!r} is new, and is taken in with its {2} patients",
+    "If it is another name for one of the champion's classes, map it in data.rename_classes.",
+    "keep",
 )
 LONE_CLASS = Rule(
     "lone_class",

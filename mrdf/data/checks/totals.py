@@ -25,14 +25,14 @@ def count_totals(sheet: Sheet, cases: list[Case], log: ProblemLog) -> dict[str, 
         return {(view.sheet, view.row, view.column, view.cell) for view in views}
 
     kept = [row for case in cases for row in sheet.rows_by_case[case.id]]
-    rows, used_rows = (len({(row.sheet, row.row) for row in each}) for each in (sheet.rows, kept))
+    used_rows = len({(row.sheet, row.row) for row in kept})
     listed_rows, duplicates = (sum(getattr(each, key) for each in sheet.sources) for key in ("rows", "duplicate_rows"))
     images = len(places(view for row in sheet.rows for view in row.images))
     used = places(view for case in cases for view in case.images)
     dropped = places(view for views in log.dropped_views.values() for view in views.values())
     not_sampled = len(places(view for row in kept for view in row.images) - used - dropped)
     return {
-        "Rows": Totals(listed_rows, duplicates, rows - used_rows, 0, used_rows),
+        "Rows": Totals(listed_rows, duplicates, listed_rows - duplicates - used_rows, 0, used_rows),
         "Cases": Totals(sheet.num_cases, 0, len(log.dropped_cases), 0, len(cases)),
         "Images": Totals(images, 0, images - not_sampled - len(used), not_sampled, len(used)),
     }

@@ -89,7 +89,7 @@ def _read_source(data: DataParams, source: str) -> Sheet:
     tables = [open_table(path, data.columns, data.encoding, data.worksheet) for path in paths]
     sheet = Sheet(resolve_columns(tables, data.columns))
     seen = set(map(header_key, tables[0].header))
-    rows_seen: set[tuple[str, ...]] = set()
+    rows_seen: dict[tuple[str, ...], list[Case]] = {}
     for path, table in zip(paths, tables, strict=True):
         columns = columns_of_sheet(table, sheet.columns)
         unused = unused_columns(table, columns)
@@ -106,26 +106,62 @@ def _read_source(data: DataParams, source: str) -> Sheet:
     return sheet
 
 
-def _add_rows(sheet: Sheet, reader: RowReader, seen: set[tuple[str, ...]], ignored: list[str]) -> None:
+def _add_rows(sheet: Sheet, reader: RowReader, seen: dict[tuple[str, ...], list[Case]], ignored: list[str]) -> None:
     """A row that repeats an earlier one in every column that is read counts once."""
     table = reader.table
     positions = sorted(reader.cells.read, key=lambda position: header_key(table.header[position]))
     origin = "\n".join([reader.locator.root, *(header_key(table.header[position]) for position in positions)])
     name = f"{table.name}, worksheet {table.worksheet}" if table.worksheet else table.name
     source = Source(name, len(table.rows), columns=[table.header[i] for i in reader.cells.read], ignored=ignored)
+    rows: list[Case] = []
     for number, row in table.rows:
         if (key := (origin, *(row[position] for position in positions))) in seen:
             source.duplicate_rows += 1
         else:
-            seen.add(key)
-            sheet.rows += reader.read(number, row)
+            rows += seen.setdefault(key, reader.read(number, row))
+    corrected = _correct_earlier(sheet.rows, rows)
+    sheet.rows += [row for row in rows if row.id not in corrected]
     sheet.sources.append(source)
+    # A still later sheet may put a label back.
+    for key in [key for key, cases in seen.items() if any(case.id in corrected for case in cases)] if corrected else ():
+        del seen[key]
     warnings = [f"{warning} (first in row {number})" for warning, number in reader.warnings.items()]
     if source.duplicate_rows:
         warnings.append(f"{source.duplicate_rows:,} rows repeat an earlier row, and count once")
+    if corrected:
+        warnings.append(f"{len(corrected):,} cases are in a sheet whose name sorts earlier, and this one corrects them")
     if hidden := [number for number, _ in table.rows if number in table.hidden_rows]:
         warnings.append(f"{len(hidden):,} rows are hidden, from row {hidden[0]}, and are read: delete them if unwanted")
     sheet.warnings = dict.fromkeys(warnings, table.name) | sheet.warnings
+
+
+def _correct_earlier(earlier: list[Case], later: list[Case]) -> set[str]:
+    """A case that comes again, with its patient and no other image, is a correction. Returns their ids."""
+    known, corrected = group_by_id(earlier), set()
+    for case_id, rows in group_by_id(later).items() if known else ():
+        if not (case_id and (originals := known.get(case_id))):
+            continue
+        # Rows that are at odds with themselves are left for the checks to report.
+        is_sound = len({str(row.labels) for row in rows if row.labels}) < 2 and not any(row.label_fault for row in rows)
+        if is_sound and _identity(rows) <= _identity(originals):
+            for row in rows:
+                correct(originals, row.labels, row.report)
+            corrected.add(case_id)
+    return corrected
+
+
+def _identity(rows: list[Case]) -> set[tuple[str, str]]:
+    """What a correction cannot change."""
+    facts = {("patient", row.patient) for row in rows} | {("split", row.split) for row in rows}
+    facts |= {("eye", row.eye) for row in rows}
+    facts |= {(view.modality, f"{view.path or view.cell}#{view.frame}") for row in rows for view in row.images}
+    return {fact for fact in facts if fact[1]}
+
+
+def correct(rows: list[Case], labels: dict[str, list[str]], report: str) -> None:
+    """Give the rows of one case these labels, and the report if there is one."""
+    for row in rows:
+        row.labels, row.report = row.labels | labels, report or row.report
 
 
 def open_table(path: Path, columns: Columns, encoding: str, worksheet: str | None = None) -> Table:
