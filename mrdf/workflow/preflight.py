@@ -11,6 +11,7 @@ from mrdf.data.checks.findings import NO_PATIENT_COLUMN, Summary, patient_notes
 from mrdf.data.dataset import Dataset
 from mrdf.data.names import class_key, header_key
 from mrdf.data.schema import Schema
+from mrdf.data.screening import check_screening
 from mrdf.data.sheets.join import join_cases, with_sequences
 from mrdf.data.sheets.layout import layout_of, require_learnable
 from mrdf.data.sheets.reader import Sheet
@@ -32,6 +33,7 @@ def check_workspace(params: Params) -> Summary:
 
     inspection = Inspection(read_data(params), params, ImageStore(paths.CACHE, params.images))
     checked = accept(inspection, params)
+    check_screening(checked.layout, params.evaluation)
     inspection.store.identify([view for case in checked.cases for view in case.images])
     _require_trainable(checked.cases, checked.layout, params)
     return inspection.summary
@@ -43,6 +45,7 @@ def describe_sheet(sheet: Sheet, params: Params) -> list[str]:
     kept = _without_lone_classes(cases) if params.data.on_problem.lone_class == "skip_case" else cases
     layout = layout_of(sheet, kept, params.evaluation.grades)
     require_learnable(sheet, layout, params.evaluation.grades)
+    check_screening(layout, params.evaluation)
     if not columns.split or all(case.split for case in kept):
         _require_trainable(_trial_cases(kept, params.split.leave_out), layout, params)
 

@@ -65,6 +65,13 @@ def patients_by_name(rows_by_case: dict[str, list[Case]], pattern: str | None) -
     return patients
 
 
+def patient_names(case: Case, pattern: str | None) -> set[str]:
+    """Its patient's id; and where that is missing or only the case's id, the patient whom its names give."""
+    if case.patient_id not in ("", case.id):
+        return {case.patient_id}
+    return {case.id, named_by(case.id, (view.cell for view in case.images), pattern)[0]} - {""}
+
+
 def with_linked_patients(patients: Iterable[str], cases: Iterable[Case], pattern: str | None) -> set[str]:
     """Patient keys that may date from before eyes were linked, and the keys that they have in `cases` now."""
     keys = set(patients)

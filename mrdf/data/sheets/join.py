@@ -11,7 +11,7 @@ from mrdf.data.images.decode import Frame
 from mrdf.data.names import class_key
 from mrdf.data.sheets.eyes import agreed, patients_by_name
 from mrdf.data.sheets.locate import WITH_FRAME
-from mrdf.data.sheets.reader import Sheet
+from mrdf.data.sheets.reader import Sheet, group_by_id
 from mrdf.data.views import in_order, sampled, with_frames
 
 MAX_MODALITIES = 12
@@ -20,7 +20,7 @@ USUAL_CASES_A_PATIENT = 16
 
 def join_cases(sheet: Sheet, max_views: int, frame: Frame = None) -> list[Case]:
     """Sorted by id, so that the order of the rows changes nothing. `frame` is images.frame."""
-    link_eyes(sheet)
+    _link_eyes(sheet)
     wide, cases, slots = sheet.columns.modalities, [], dict[str, int]()
     for _, rows in sorted(sheet.rows_by_case.items()):
         if wide:
@@ -46,12 +46,29 @@ def join_cases(sheet: Sheet, max_views: int, frame: Frame = None) -> list[Case]:
     return cases
 
 
-def link_eyes(sheet: Sheet) -> None:
-    """Not done while reading, which `ingest` does on every run. Doing it twice changes nothing."""
-    patients = patients_by_name(sheet.rows_by_case, sheet.columns.eye_pattern)
+def with_all_patient_ids(sheet: Sheet) -> list[tuple[Case, set[str]]]:
+    """Each row, with every id that its case's patient goes by: in any of its rows, and once eyes are linked."""
+    cases = group_by_id(sheet.rows)
+    patients, crowded, _ = _links(cases, sheet.columns.eye_pattern)
+    ids = {
+        case_id: {name for row in rows for name in (row.patient_id, patients.get(row.patient, "")) if name}
+        for case_id, rows in cases.items()
+    }
+    return [(row, (ids[row.id] if row.id else set()) - crowded | {row.patient_id} - {""}) for row in sheet.rows]
+
+
+def _links(cases: dict[str, list[Case]], eye_pattern: str | None) -> tuple[dict[str, str], set[str], int]:
+    """The patients that names give; those with too many cases to be a patient; and that number."""
+    patients = patients_by_name(cases, eye_pattern)
     # In P1/img1_left.jpg and P2/img1_left.jpg, img1 is nobody.
-    most = max(USUAL_CASES_A_PATIENT, sheet.num_cases // 10)
-    if crowded := {patient for patient, count in Counter(patients.values()).items() if count > most}:
+    most = max(USUAL_CASES_A_PATIENT, len(cases) // 10)
+    return patients, {patient for patient, count in Counter(patients.values()).items() if count > most}, most
+
+
+def _link_eyes(sheet: Sheet) -> None:
+    """Not done while reading, which `ingest` does on every run."""
+    patients, crowded, most = _links(sheet.rows_by_case, sheet.columns.eye_pattern)
+    if crowded:
         warning = (
             f"names would make {min(crowded)!r} a patient of over {most} cases, and are not linked: see eye_pattern"
         )

@@ -16,7 +16,8 @@ from mrdf.workflow.stages.ingest import SheetStamp, read_data, sheet_digest
 
 
 def run(params: Params) -> None:
-    stamp, sheet = SheetStamp.load(paths.SHEET), read_data(params)
+    stamp = SheetStamp.load(paths.SHEET)
+    sheet = read_data(params, stamp.last_review)
     # Otherwise DVC would keep this result as that of other data.
     if sheet_digest(sheet) != stamp.digest:
         raise InputError("The sheet or its images changed after the ingest stage read them. Run it again.")
