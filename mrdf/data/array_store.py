@@ -28,11 +28,11 @@ Entry = tuple[str, Mapping[str, np.ndarray], dict[str, Any]]
 class ArrayStore:
     """Rows are written before the index names them, so a run that is killed leaves nothing half-made."""
 
-    def __init__(self, folder: Path, shapes: Mapping[str, tuple[int, ...]], dtype: type) -> None:
+    def __init__(self, folder: Path, shapes: Mapping[str, tuple[int, ...]], dtypes: Mapping[str, Any] | type) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self.shapes, self.dtype = folder, shapes, dtype
-        self.file = folder / ROWS
-        self.row_type = np.dtype([(name, dtype, shape) for name, shape in shapes.items()])
+        self.folder, self.shapes, self.file = folder, shapes, folder / ROWS
+        types = dtypes if isinstance(dtypes, Mapping) else dict.fromkeys(shapes, dtypes)
+        self.row_type = np.dtype([(name, types[name], shape) for name, shape in shapes.items()])
         self.rows: dict[str, int] = {}
 
     def fill(self, keys: Iterable[str], compute: Callable[[list[str]], Iterable[Entry]]) -> None:
@@ -52,7 +52,9 @@ class ArrayStore:
             entries = iter(compute(missing))
             while chunk := list(islice(entries, COMMIT_EVERY)):
                 for key, arrays, facts in chunk:
-                    file.writelines(arrays[name].astype(self.dtype, copy=False).tobytes() for name in self.shapes)
+                    file.writelines(
+                        arrays[name].astype(self.row_type[name].base, copy=False).tobytes() for name in self.shapes
+                    )
                     self.rows[key] = len(self.rows)
                     index.execute("INSERT INTO arrays VALUES (?, ?, ?)", [key, self.rows[key], json.dumps(facts)])
                 file.flush()

@@ -53,7 +53,7 @@ class Start:
 def split_from_starts(split: Callable[[Collection[str]], Splits], params: Params) -> Splits:
     """`split` takes the ids of the cases that must not be scored. Each start's bundle is copied to work/start/."""
     variants = [*(params.candidates | params.ablations).values(), *table_variants(params)]
-    references = {getattr(params.recipe_of(variant).train, "start_from", None) for variant in variants}
+    references = {params.recipe_of(variant).train.start_from for variant in variants}
     starts = {reference: Start.find(reference, params) for reference in sorted(filter(None, references))}
     while True:
         try:

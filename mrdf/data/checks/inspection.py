@@ -259,7 +259,9 @@ class Inspection:
                 for rule in broken:
                     if broken[rule] and (rule, target, key) not in reported:
                         reported.add((rule, target, key))
-                        self.log.add_at(rule, members[key], members[key][0], column, name, patients, folds, NEW_CLASS_PATIENTS)
+                        self.log.add_at(
+                            rule, members[key], members[key][0], column, name, patients, folds, NEW_CLASS_PATIENTS
+                        )
 
     def _summarize(self) -> Summary:
         cases, dropped = self.cases, Counter(self.log.dropped_cases.values())

@@ -38,7 +38,10 @@ class SheetStamp(Record):
 
 
 def run(params: Params) -> None:
-    last_review, expected = Records.of_workspace().last_decision_number(), json.loads(os.environ.get(UNATTENDED, "null"))
+    last_review, expected = (
+        Records.of_workspace().last_decision_number(),
+        json.loads(os.environ.get(UNATTENDED, "null")),
+    )
     digest = sheet_digest(read_data(params, last_review))
     SheetStamp(digest=digest, expected_classes=expected, last_review=last_review).save(paths.SHEET)
 
