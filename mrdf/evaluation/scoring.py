@@ -30,10 +30,13 @@ class Estimates(BaseModel):
     _draws: dict[str, np.ndarray] = PrivateAttr({})
     """Each metric on the cases as they are, and then on every resample. It is not stored."""
 
-    def differences(self, reference: "Estimates") -> dict[str, Difference]:
-        """Paired, so both must come from `score` on the same cases."""
+    def gaps(self, reference: "Estimates") -> dict[str, np.ndarray]:
+        """Each metric's draws less the reference's, where it is defined. Both must be scores of the same cases."""
         gaps = {name: draws - reference._draws[name] for name, draws in self._draws.items() if name in reference._draws}
-        return {name: Difference.of(gap) for name, gap in gaps.items() if np.isfinite(gap[0])}
+        return {name: gap for name, gap in gaps.items() if np.isfinite(gap[0])}
+
+    def differences(self, reference: "Estimates") -> dict[str, Difference]:
+        return {name: Difference.of(gap) for name, gap in self.gaps(reference).items()}
 
     def add_draws(self, draws: dict[str, np.ndarray]) -> None:
         self._draws = self._draws | draws
