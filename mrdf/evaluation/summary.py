@@ -45,6 +45,7 @@ class VariantSummary(BaseModel):
     """By fold: classes that none of its cases has, and that its macro averages leave out."""
     histories: list[list[Epoch]]
     chosen_epochs: list[int]
+    training_seconds: list[float]
     device: str
 
 
@@ -118,8 +119,14 @@ def summarize(
         absent_classes={fold: classes for fold, classes in absent.items() if classes},
         histories=[run.history for run in runs],
         chosen_epochs=[run.chosen_epoch for run in runs],
+        training_seconds=[training_seconds(run) for run in runs],
         device=runs[0].timing.device if runs[0].timing else "",
     )
+
+
+def training_seconds(run: Run) -> float:
+    """A run that was resumed has its earlier epochs only in its history."""
+    return max(run.seconds, sum(epoch.seconds for epoch in run.history))
 
 
 def trivial_predictions(like: Predictions, cases: Sequence[Case]) -> Predictions:

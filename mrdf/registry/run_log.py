@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, RunTag
+from natsort import natsorted
 
 from mrdf.config.params import Params
 from mrdf.config.recipe import Recipe
@@ -45,11 +46,23 @@ class RunLog:
         return None
 
     @contextmanager
-    def new(self, name: str, key: str, parent: str | None = None) -> Iterator[str]:
+    def new(self, name: str, key: str, parent: str | None = None, seconds: float = 0) -> Iterator[str]:
+        """A run is written after the training, so it is dated back by `seconds` to last as long as that did."""
         tags = self.tags | _commit_tags() | {KEY: key} | ({"mlflow.parentRunId": parent} if parent else {})
-        run_id = self.client.create_run(self.experiment, tags=tags, run_name=name).info.run_id
+        end = int(time.time() * 1000)
+        run_id = self.client.create_run(self.experiment, end - round(1000 * seconds), tags, name).info.run_id
         yield run_id
-        self.client.set_terminated(run_id)
+        self.client.set_terminated(run_id, end_time=end)
+
+    def link_to_folds(self, run_id: str, variant_run: str) -> None:
+        """In the description of a final model's run, which MLflow's page shows as Markdown."""
+        folds = self.client.search_runs([self.experiment], f"tags.`mlflow.parentRunId` = '{variant_run}'")
+        ids = [run.info.run_id for run in natsorted(folds, key=lambda run: run.info.run_name)]
+        address = f"#/experiments/{self.experiment}/runs"
+        links = ", ".join(f"[fold {fold}]({address}/{fold_id})" for fold, fold_id in enumerate(ids))
+        note = f"Trained on all folds. Its recipe was [cross-validated]({address}/{variant_run}) in {links}."
+        tags = {"mlflow.note.content": note, "cross_validation_run": variant_run, "fold_runs": ",".join(ids)}
+        self.client.log_batch(run_id, tags=[RunTag(*tag) for tag in tags.items()])
 
     def record(
         self, run_id: str, recipe: Recipe, metrics: Mapping[str, float | None], history: Sequence[Epoch] = ()
@@ -74,11 +87,11 @@ class RunLog:
         metrics = {f"pooled_{metric}": value for metric, value in summary.pooled.metrics.items()}
         for metric, spread in summary.over_folds.items():
             metrics |= {metric: spread.mean, f"{metric}_std": spread.std}
-        with self.new(name, key) as run_id:
+        with self.new(name, key, seconds=sum(summary.training_seconds)) as run_id:
             self.record(run_id, summary.recipe, metrics)
             self.client.set_tag(run_id, "device", summary.device)
             for fold, figures in enumerate(summary.folds):
-                with self.new(f"{name} fold {fold}", key, parent=run_id) as nested:
+                with self.new(f"{name} fold {fold}", key, run_id, summary.training_seconds[fold]) as nested:
                     chosen = {"chosen_epoch": summary.chosen_epochs[fold]}
                     self.record(nested, summary.recipe, figures | chosen, summary.histories[fold])
         return run_id

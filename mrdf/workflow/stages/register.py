@@ -8,7 +8,7 @@ from mrdf.core import paths
 from mrdf.core.files import FORMAT, digest_of, file_digest, read_json, write_json, write_text
 from mrdf.core.terminal import say
 from mrdf.evaluation.run_record import Run
-from mrdf.evaluation.summary import BundleFigures, Evaluation
+from mrdf.evaluation.summary import BundleFigures, Evaluation, VariantSummary, training_seconds
 from mrdf.inference.bundle import FIGURES, MANIFEST, MODEL_CARD, Manifest
 from mrdf.registry.history import History
 from mrdf.registry.lookup import current_history
@@ -34,7 +34,7 @@ def run(params: Params) -> None:
     log = RunLog.open(params)
     runs = {name: log.variant(name, summary) for name, summary in evaluation.variants.items()}
     registry = Registry(log.client, manifest.name)
-    number = _register(log, registry, manifest)
+    number = _register(log, registry, manifest, evaluation.variants[evaluation.best], runs[evaluation.best])
     # An experiment is a trial, and must not change what is served.
     if "DVC_EXP_BASELINE_REV" not in os.environ:
         registry.set_alias("challenger", number)
@@ -69,14 +69,18 @@ def _unchanged_version(history: History, inputs: str, evaluation: Evaluation) ->
     return number if is_whole else None
 
 
-def _register(log: "RunLog", registry: "Registry", manifest: Manifest) -> str:
+def _register(log: "RunLog", registry: "Registry", manifest: Manifest, folds: VariantSummary, folds_run: str) -> str:
     final, figures = Run.load(paths.FINAL_RUN), BundleFigures.load(paths.BUNDLE / FIGURES)
     metrics = {f"holdout_{name}": value for name, value in (figures.holdout.metrics if figures.holdout else {}).items()}
     metrics |= {"params_millions": figures.parameters / 1e6, "chosen_epoch": final.chosen_epoch}
+    # The paper's Time is over a test fold, which the final model has not.
+    metrics |= {name: folds.over_folds[name].mean for name in ("test_seconds", "ms_per_case")}
+    metrics |= {f"cv_{name}": value for name, value in folds.pooled.metrics.items()}
     if not (run_id := log.find(manifest.id)):
-        with log.new(f"{final.variant} final", manifest.id) as run_id:
+        with log.new(f"{final.variant} final", manifest.id, seconds=training_seconds(final)) as run_id:
             log.record(run_id, final.recipe, metrics, final.history)
             log.client.log_artifact(run_id, str(paths.BUNDLE / MODEL_CARD))
+    log.link_to_folds(run_id, folds_run)
     if number := registry.version_of(manifest.id):
         if not registry.has_files(number):
             registry.restore_files(number, paths.BUNDLE)
@@ -89,4 +93,8 @@ def _register(log: "RunLog", registry: "Registry", manifest: Manifest) -> str:
         "beats_trivial": str(figures.beats_trivial).lower(),
     }
     purpose = "Trained on a synthetic phantom." if manifest.synthetic else "For research use; not a medical device."
-    return registry.add(paths.BUNDLE, manifest.id, run_id, tags, purpose)
+    ended = log.client.get_run(run_id).info.end_time
+    number = registry.add(paths.BUNDLE, manifest.id, run_id, tags, purpose)
+    # Logging the model opens the run again, which would add its own time to the training's.
+    log.client.set_terminated(run_id, end_time=ended)
+    return number
