@@ -10,7 +10,7 @@ from mrdf.config.preparation_params import ImageParams
 from mrdf.config.recipe import TrainParams
 from mrdf.data.images.prepare import prepare
 from mrdf.data.text.vocabulary import START
-from mrdf.inference.drafting import Drafter
+from mrdf.inference.word_drafts import Drafter
 from mrdf.models.paper.relstm import ReLSTM
 from mrdf.training.augment import augment
 from mrdf.training.predicting import write_drafts

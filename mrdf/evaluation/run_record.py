@@ -7,7 +7,7 @@ from mrdf.config.recipe import Recipe
 from mrdf.core.files import Record
 from mrdf.data.schema import Schema
 
-RUN_FILE, DECODER_FILE = "run.json", "decoder.safetensors"
+RUN_FILE, DECODER_FILE, DESCRIPTIONS_FILE = "run.json", "decoder.safetensors", "descriptions.npz"
 
 
 class Epoch(BaseModel):

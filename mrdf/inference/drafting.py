@@ -1,72 +1,87 @@
-"""Report decoding, over PyTorch or ONNX alike. Every sentence of every case advances at once."""
+"""Drafting: from clauses by the composer, or word by word by a decoder; and the reader's check of either."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from itertools import chain, islice
+from pathlib import Path
 
 import numpy as np
 
-from mrdf.data.text.vocabulary import END, PAD, START, UNKNOWN, as_text
+from mrdf.core.files import Record
+from mrdf.data.text.clauses import is_chinese, with_note
+from mrdf.data.text.reading import Reading
+from mrdf.inference.bundle import Manifest
+from mrdf.inference.composer import Composer
+from mrdf.inference.graphs import Graphs
+from mrdf.inference.reader import Reader
+from mrdf.inference.word_drafts import Drafter
 
-WordStep = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], Sequence[np.ndarray]]
-TEMPERATURE = 0.8
-LONGEST_GRAM = 4
-
-
-@dataclass
-class Drafter:
-    """Greedy; with `samples`, the one of that draft and so many random ones that agrees most with the rest."""
-
-    vocabulary: list[str]
-    max_words: int
-    samples: int = 0
-
-    def __call__(self, topics: np.ndarray, stop_logits: np.ndarray, step: WordStep) -> list[str]:
-        """`topics` [B, S, width] and `stop_logits` [B, S] come from `ReLSTM.plan`; `step` is `ReLSTM.step`."""
-        # The same draws for every case, so that a draft repeats and does not depend on its batch.
-        draws = np.random.default_rng(0).random((1 + self.samples, topics.shape[1], 1 + self.max_words))
-        draws[0] = 0.5
-        stops = stop_logits[:, None] / TEMPERATURE > np.log(draws[:, :, -1] / (1 - draws[:, :, -1]))
-        cases, tries, places = np.nonzero(stops.cumsum(2) - stops == 0)
-        words = self._sentences(topics[cases, places], draws[tries, places], tries > 0, step)
-        # A dictionary keeps the order and drops a sentence said twice.
-        reports: list[list[dict[tuple[int, ...], None]]] = [[{} for _ in draws] for _ in topics]
-        for case, attempt, sentence in zip(cases, tries, words.tolist(), strict=True):
-            reports[case][attempt][tuple(word for word in sentence if word != END)] = None
-        chosen = (most_agreed([sum(report, ()) for report in attempts]) for attempts in reports)
-        return [as_text([self.vocabulary[word] for word in report]) for report in chosen]
-
-    def _sentences(self, topics: np.ndarray, draws: np.ndarray, sampled: np.ndarray, step: WordStep) -> np.ndarray:
-        words, active = np.full((len(topics), self.max_words), END), np.arange(len(topics))
-        previous, hidden, cell = np.full(len(topics), START, np.int64), np.zeros_like(topics), np.zeros_like(topics)
-        for position in range(self.max_words):
-            logits, hidden, cell = step(topics[active], previous, hidden, cell)
-            logits[:, [PAD, START, UNKNOWN]] = -np.inf
-            chosen, random = logits.argmax(1), sampled[active]
-            mass = np.exp((logits[random] - logits[random].max(1, keepdims=True)) / TEMPERATURE).cumsum(1)
-            chosen[random] = (mass >= mass[:, -1:] * draws[active[random], position, None]).argmax(1)
-            words[active, position], going = chosen, chosen != END
-            active, previous, hidden, cell = active[going], chosen[going], hidden[going], cell[going]
-            if not len(active):
-                break
-        return words
+DRAFTING_FILE = "drafting.json"
+CANDIDATES_READ = 30
 
 
-def most_agreed(reports: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
-    """By the mean F1 of their n-grams. The likeliest words in turn often make a report that is itself unusual."""
-    votes = Counter(reports)
-    if len(votes) == 1:
-        return reports[0]
-    # A gram's second occurrence counts as another gram, so that a product of rows counts the matches.
-    numbers: dict[tuple[tuple[int, ...], int], int] = {}
-    rows = []
-    for report in votes:
-        grams = Counter(report[i : i + n] for n in range(1, LONGEST_GRAM + 1) for i in range(len(report) - n + 1))
-        rows.append(
-            [numbers.setdefault((gram, k), len(numbers)) for gram, count in grams.items() for k in range(count)]
+class Drafting(Record):
+    """What was fitted on the training reports. A model with a decoder has no composer."""
+
+    reader: Reader
+    composer: Composer | None
+
+    def compose(
+        self,
+        probabilities: np.ndarray,
+        decisions: np.ndarray,
+        descriptions: np.ndarray,
+        present: np.ndarray,
+        eye: str,
+        columns: Sequence[str] = (),
+    ) -> tuple[str, Reading]:
+        """Of one case: the best draft in which the reader finds no fault, or else the best of all with its faults."""
+        assert self.composer
+        (image_scores,) = self.composer.regression.image_scores(descriptions[None].astype(np.float32), present[None])
+        candidates = self.composer.candidates(
+            probabilities, decisions, image_scores, present, self.reader.expected, eye
         )
-    has = np.zeros((len(rows), len(numbers)), np.float32)
-    for row, columns in zip(has, rows, strict=True):
-        row[columns] = 1
-    agreement = has @ has.T / (has.sum(1)[:, None] + has.sum(1) + 1)
-    return list(votes)[int((agreement @ list(votes.values())).argmax())]
+        read = ((text, self.reader.read(text, decisions, present, eye)) for text in islice(candidates, CANDIDATES_READ))
+        if not (best := next(read, None)):
+            return "", Reading(faults={"withheld": ["too few training reports share clauses that fit this case"]})
+        draft, reading = next((pair for pair in chain([best], read) if not pair[1].faults), best)
+        return with_note(draft, self.reader.unexamined(present, columns, is_chinese(draft))), reading
+
+
+class BundleDrafter:
+    """A bundle's draft of a case, and the reading of it. A bundle of format 1 has no reader."""
+
+    def __init__(self, folder: Path, manifest: Manifest, graphs: Graphs) -> None:
+        self.manifest, self.graphs = manifest, graphs
+        self.drafting = Drafting.load(folder / DRAFTING_FILE) if DRAFTING_FILE in manifest.files else None
+        self.columns = [
+            "" if manifest.is_sequence(modality) else name
+            for modality in manifest.layout.views
+            for name in manifest.view_names(modality)
+        ]
+
+    def __call__(
+        self,
+        tokens: list[np.ndarray],
+        present: list[np.ndarray],
+        probabilities: np.ndarray,
+        decisions: np.ndarray,
+        eye: str,
+    ) -> tuple[str, Reading | None]:
+        manifest, slots = self.manifest, np.hstack(present)[0]
+        if self.drafting and self.drafting.composer:
+            descriptions = self._describe_views(tokens, slots)
+            return self.drafting.compose(probabilities, decisions, descriptions, slots, eye, self.columns)
+        if not manifest.vocabulary:
+            return "", None
+        diagnoses = decisions[None, : len(manifest.layout.diagnosis.classes)].astype(np.float32)
+        topics, stops = self.graphs.run("sentences", self.graphs.fuse(tokens, present)[1], diagnoses)
+        drafter = Drafter(manifest.vocabulary, manifest.max_words, manifest.draft_samples)
+        (draft,) = drafter(topics, stops, self.graphs.word_step)
+        return draft, self.drafting.reader.read(draft, decisions, slots, eye) if self.drafting else None
+
+    def _describe_views(self, tokens: list[np.ndarray], slots: np.ndarray) -> np.ndarray:
+        """[slots, D]: the visual vector with each view alone."""
+        ends = np.cumsum([modality.shape[1] for modality in tokens])[:-1]
+        alone = np.eye(len(slots), dtype=bool)[slots]
+        visual = np.vstack([self.graphs.fuse(tokens, np.split(mask[None], ends, axis=1))[1] for mask in alone])
+        return alone.T @ visual

@@ -18,12 +18,12 @@ from mrdf.data.predictions import Predictions
 from mrdf.data.sheets.eyes import SIDES, eye_pairs
 from mrdf.data.sheets.reader import images_folder
 from mrdf.inference.bundle import TYPICAL_TOKENS, read_manifest
-from mrdf.inference.drafting import Drafter
 from mrdf.inference.graphs import Graphs
 from mrdf.inference.heatmaps import Explanation, Occlusion, ViewEvidence
 from mrdf.inference.inputs import cases_from_sheet, cases_from_table, is_data_frame, table_from_frame
 from mrdf.inference.results import IDENTIFIERS, LOW_CONFIDENCE, Prediction, TargetAnswer
 from mrdf.inference.single_case import Images, case_from_files
+from mrdf.inference.word_drafts import Drafter
 
 if TYPE_CHECKING:
     from pandas import DataFrame

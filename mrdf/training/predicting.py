@@ -11,12 +11,14 @@ from torch import Tensor
 
 from mrdf.core.files import replacing
 from mrdf.evaluation.run_record import Run
-from mrdf.inference.drafting import Drafter
+from mrdf.inference.word_drafts import Drafter
 from mrdf.models.guided_decoder import create_decoder
 from mrdf.training.hardware import Hardware
-from mrdf.training.loader import CaseLoader
+from mrdf.training.loader import Batch, CaseLoader, in_chunks
 
 DRAFTS_AT_ONCE = 64
+# Fitting a composer takes memory by the reports times their terms.
+MAX_REPORTS = 5000
 
 
 @torch.inference_mode()
@@ -32,6 +34,41 @@ def predict_logits(
         outputs = [model.predict(batch.views, batch.present) for batch in loader.batches(size, hardware.device)]
     logits, visual = (torch.cat(part).float() for part in zip(*outputs, strict=True))
     return logits.cpu().numpy(), visual, time.perf_counter() - started
+
+
+@torch.inference_mode()
+def describe_views(model: Any, batch: Batch, hardware: Hardware) -> np.ndarray:
+    """[cases, slots, D]: the visual vector with each view alone, and zeros for an absent one."""
+    present, sizes, by_slot = torch.cat(batch.present, dim=1), [mask.shape[1] for mask in batch.present], []
+    for alone in torch.eye(present.shape[1], dtype=torch.bool):
+        with hardware.autocast():
+            visual = model.eval().predict(batch.views, list((present & alone).split(sizes, dim=1)))[1]
+        by_slot.append(torch.where(present[:, alone], visual.float().cpu(), 0))
+    return torch.stack(by_slot, dim=1).numpy()
+
+
+def save_descriptions(
+    model: Any, run: Run, train: CaseLoader, test: CaseLoader | None, hardware: Hardware, path: Path
+) -> None:
+    """Of the views of training cases that have a report, and of the test cases: all that drafting needs of a model."""
+    written = np.flatnonzero([bool(case.report) for case in train.cases])
+    rows = np.sort(np.random.default_rng(0).permutation(written)[:MAX_REPORTS])
+    slots, composes = sum(run.layout.views.values()), not run.vocabulary
+
+    def describe(loader: CaseLoader | None, rows: np.ndarray, needed: bool) -> np.ndarray:
+        if not (loader and len(rows) and needed):
+            return np.zeros((len(rows), slots, 1), np.float16)
+        batches = loader.batches_of(in_chunks(rows, run.recipe.train.batch_size), hardware.device)
+        return np.concatenate([describe_views(model, batch, hardware).astype(np.float16) for batch in batches])
+
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        np.savez(
+            file,
+            case_ids=np.array([train.cases[row].id for row in rows], str),
+            # The other methods' networks do not take a view alone, so their readers learn from missing views only.
+            train=describe(train, rows, composes or (slots > 1 and not run.recipe.method)),
+            test=describe(test, np.arange(len(test or ())), composes),
+        )
 
 
 def drafter_for(run: Run) -> Drafter:

@@ -1,5 +1,6 @@
 """One training run: from cases to a model, and its raw outputs for the cases that it did not train on."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +18,7 @@ from mrdf.data.dataset import Dataset
 from mrdf.data.images.image_store import ImageStore
 from mrdf.data.splits import Partition
 from mrdf.data.text.vocabulary import SPECIAL, build_vocabulary
-from mrdf.evaluation.run_record import Outputs, Run, Timing
+from mrdf.evaluation.run_record import DESCRIPTIONS_FILE, Outputs, Run, Timing
 from mrdf.models.baselines.composed import Composed
 from mrdf.models.baselines.methods import create_method
 from mrdf.models.fundus_model import FundusModel
@@ -30,7 +31,7 @@ from mrdf.training.hardware import Hardware
 from mrdf.training.loader import CaseLoader
 from mrdf.training.loop import Trainer
 from mrdf.training.losses import JointLoss, VoteLoss, balance_classes, uncalibrated_diagnoses
-from mrdf.training.predicting import drafter_for, predict_logits, save_decoder, write_drafts
+from mrdf.training.predicting import drafter_for, predict_logits, save_decoder, save_descriptions, write_drafts
 
 TIMED_CASES = 8
 # Of a GPU's memory. The paper's recipe needs the rest of its 24 GB.
@@ -54,6 +55,8 @@ class TrainingRun:
         self.vocabulary, self.max_sentences = _fit_vocabulary(self.partition.train, self.recipe)
         self.schema = self.dataset.layout.restricted_to(self.recipe.model.modalities)
         self.schema.reports = bool(self.vocabulary)
+        if self.recipe.model.composer and not self.recipe.method:
+            self.vocabulary, self.max_sentences = [], 0
 
     def train(self) -> tuple[Model, Run]:
         with launch(self.recipe.train, self._train_in) as group:
@@ -69,7 +72,7 @@ class TrainingRun:
                 ) from None
 
     def _train_in(self, group: ProcessGroup) -> tuple[Model, Run]:
-        params, cases, hardware = self.recipe.train, self.partition, group.hardware
+        params, cases, hardware, started = self.recipe.train, self.partition, group.hardware, time.perf_counter()
         model = self._create_model(hardware)
         load = partial(self._loader, self._input_store(model, hardware))
         # Without validation cases nothing is chosen by the curves, so they may show the test cases.
@@ -101,8 +104,12 @@ class TrainingRun:
             train_cases=len(cases.train),
             validation_cases=len(cases.validation),
         )
-        if cases.test:
-            self._predict(model, run, load(cases.validation) if cases.validation else None, load(cases.test), hardware)
+        test = load(cases.test) if cases.test else None
+        if self.schema.reports:
+            save_descriptions(model, run, train, test, hardware, self.decoder_path.with_name(DESCRIPTIONS_FILE))
+        run.seconds = round(time.perf_counter() - started, 1)
+        if test:
+            self._predict(model, run, load(cases.validation) if cases.validation else None, test, hardware)
         return model, run
 
     def _create_model(self, hardware: Hardware) -> Model:

@@ -10,6 +10,7 @@ from mrdf.core.errors import InputError
 from mrdf.data.schema import Target
 from mrdf.data.splits import Partition
 from mrdf.data.text.vocabulary import SPECIAL
+from mrdf.evaluation.run_record import DESCRIPTIONS_FILE
 from mrdf.models.fundus_model import FundusModel
 from mrdf.training import checkpoints
 from mrdf.training.augment import augment
@@ -67,6 +68,17 @@ def test_learns_labels_and_reports(train, multi_label):
     run = train(multi_label=multi_label, epochs=20, learning_rate=0.01, augment=[])[1]
     assert np.argmax(run.test.logits, 2)[:, 0].tolist() == [0, 1] * 4
     assert run.test.drafts == ["dark eye.", "bright eye. recheck."] * 4
+
+
+def test_with_the_composer_no_decoder_is_trained_and_each_view_is_described(train, tmp_path):
+    parts = copy.deepcopy(train.parts)
+    for member in parts.train:
+        member.report = " ".join(map(" ".join, member.sentences))
+    model, run = train(parts, model=tiny_model(composer=True))
+    assert model.decoder is None and run.layout.reports and not run.vocabulary and run.seconds > 0
+    with np.load(tmp_path / DESCRIPTIONS_FILE) as stored:
+        assert stored["case_ids"].tolist() == [member.id for member in parts.train if member.report]
+        assert stored["train"].shape == (25, 1, 16) and stored["test"].shape == (8, 1, 16) and stored["test"].any()
 
 
 def test_each_target_learns_from_the_cases_that_have_it(train):

@@ -3,16 +3,20 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
 from mrdf.data.text.segment import HAN
 
-LONGEST_TERM, LONGEST_HEADING = 4, 6
+# In tokens. Four Chinese words have about seven characters.
+LONGEST_TERM, LONGEST_CHINESE_TERM, LONGEST_HEADING = 4, 7, 6
 NOTE_OPENINGS = {"en": "Not examined: ", "zh": "未检查："}
 
 _TOKEN = re.compile(rf"[{HAN}]|\d+(?:\.\d+)*|[^\W\d_{HAN}]+|[+<>]")
 # Not within 1,000, 1:30, 0.3 or i.e.
 _MARK = re.compile(rf"([，。；：！？;!?\n]|(?<!\d)[,:]|[,:](?!\d)|(?<!\b[a-z]\.[a-z])\.(?=\s|$|[{HAN}]))")
+# The commas of "disc, vessels, and macula" part no clauses.
+_LIST = re.compile(r"(?:, [\w-]+(?: [\w-]+)?)+, (?:and|or) ")
 _PAUSES, _COLONS = "，,：:", "：:"
 _EYES = {
     "left": re.compile(r"(?i:\bleft (?:eye|fundus)\b|^left$)|\b(?:OS|LE)\b|左眼"),
@@ -34,7 +38,7 @@ class Clause:
     opens: bool
     """Whether it opens a sentence, or stands right after a heading."""
 
-    @property
+    @cached_property
     def tokens(self) -> list[str]:
         return tokens_of(self.text)
 
@@ -42,7 +46,7 @@ class Clause:
     def section(self) -> str:
         return f"{self.eye}/{self.heading}"
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Equal for the same words in the same section."""
         return f"{self.section}/{' '.join(self.tokens)}"
@@ -73,7 +77,8 @@ def eye_named(text: str) -> str:
 
 def clauses_of(report: str) -> list[Clause]:
     clauses: list[Clause] = []
-    parts, eye, heading, opens = _MARK.split(report), "", "", True
+    parts = _MARK.split(_LIST.sub(lambda items: items[0].replace(",", "\0"), report))
+    eye, heading, opens = "", "", True
     for text, mark in zip(map(str.strip, parts[::2]), map(str.strip, [*parts[1::2], ""]), strict=True):
         if not (tokens := tokens_of(text)):
             continue
@@ -81,7 +86,7 @@ def clauses_of(report: str) -> list[Clause]:
             eye, heading = named, ""
         if is_heading := opens and bool(mark) and mark in _COLONS and len(tokens) <= LONGEST_HEADING:
             heading = " ".join(tokens)
-        clauses.append(Clause(" ".join(text.split()), mark, eye, heading, opens))
+        clauses.append(Clause(" ".join(text.replace("\0", ",").split()), mark, eye, heading, opens))
         opens = is_heading or clauses[-1].closes
     return clauses
 
@@ -89,7 +94,8 @@ def clauses_of(report: str) -> list[Clause]:
 def grams(tokens: Sequence[str], past: int = 0) -> Iterator[str]:
     """The n-grams that reach beyond the first `past` tokens."""
     for end in range(past + 1, len(tokens) + 1):
-        for start in range(max(0, end - LONGEST_TERM), end):
+        longest = LONGEST_CHINESE_TERM if tokens[end - 1] >= "\u3400" else LONGEST_TERM
+        for start in range(max(0, end - longest), end):
             yield " ".join(tokens[start:end])
 
 

@@ -7,6 +7,7 @@ FAULTS = {
     "conflicts": "the draft contradicts itself",
     "absent": "the draft describes what was not examined",
     "omitted": "the draft says nothing of",
+    "withheld": "the draft is withheld",
 }
 
 

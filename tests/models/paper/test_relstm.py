@@ -3,7 +3,7 @@ import torch
 
 from mrdf.data.text.segment import sentences_of
 from mrdf.data.text.vocabulary import END, PAD, SPECIAL, UNKNOWN, build_vocabulary
-from mrdf.inference.drafting import Drafter, most_agreed
+from mrdf.inference.word_drafts import Drafter, most_agreed
 from mrdf.models.paper.relstm import ReLSTM
 from mrdf.training.predicting import write_drafts
 from tests.models import literal
