@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFilter
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 
 
 def field_of(image):
@@ -19,6 +19,14 @@ def blurred(image, share, in_camera=False):
     """By a Gaussian of `share` of the height. A camera adds its noise and the field's sharp edge after the blur."""
     result = image.filter(ImageFilter.GaussianBlur(share * image.height))
     return Image.composite(noisy(result), image, field_of(image)) if in_camera else result
+
+
+def shaken(image, share):
+    return image.filter(ImageFilter.BoxBlur((share * image.height / 2, 0)))
+
+
+def flattened(image, contrast):
+    return ImageEnhance.Contrast(image).enhance(contrast)
 
 
 def exposed(image, gain, in_camera=False):
@@ -50,6 +58,7 @@ SPOILS = {
         "2%": partial(blurred, share=0.02),
         "4%": partial(blurred, share=0.04),
         "1.5% with noise": partial(blurred, share=0.015, in_camera=True),
+        "motion of 5%": partial(shaken, share=0.05),
     },
     "dark": {
         "x0.2": partial(exposed, gain=0.2),
@@ -60,7 +69,8 @@ SPOILS = {
         "70% white": partial(veiled, share=0.7, level=255),
         "85% white in the field": partial(veiled, share=0.85, level=255, in_camera=True),
         "80% grey": partial(veiled, share=0.8, level=160),
-        "x5": partial(exposed, gain=5),
+        "contrast x0.2": partial(flattened, contrast=0.2),
+        "x4": partial(exposed, gain=4),
     },
     "covered": {
         "60% black": partial(covered, share=0.6, colour=(0, 0, 0), side="top"),
