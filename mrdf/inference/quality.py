@@ -1,0 +1,100 @@
+"""Refusing an image that cannot be graded, with no quality labels: limits on its measures, set by the training images."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from pydantic import BaseModel
+
+BLURRED, DARK, WASHED_OUT = "too blurred: retake", "too dark: retake", "washed out: retake"
+COVERED, POOR = "mostly covered: retake", "too poor to grade: retake"
+# `QualityLimits.fault` words this one by the modality.
+WRONG_KIND = "wrong kind"
+# Below this `colour`, an image is grey.
+GREY = 0.03
+# So many of the training images may be poor themselves.
+TAIL = 0.015
+LOW, HIGH = -1, 1
+
+
+class Check(NamedTuple):
+    measure: str
+    side: int
+    fault: str
+    in_colour: float | None = None
+    """The limit for colour photographs, whatever the camera."""
+    of_median: float | None = None
+    """Otherwise, the limit as a multiple of the training images' median."""
+    margin: float = 0.1
+    """A limit always leaves this much room beyond the training images' tail, so that haze that is disease is graded."""
+
+    @property
+    def name(self) -> str:
+        return f"{'min' if self.side == LOW else 'max'}_{self.measure}"
+
+
+# The first that fails gives the reason.
+CHECKS = [
+    Check("colour", LOW, WRONG_KIND, GREY),
+    Check("brightness", LOW, DARK, 66, 0.33, margin=0.2),
+    Check("lit_area", LOW, COVERED, 0.55, 0.5),
+    Check("clutter", HIGH, WRONG_KIND, 0.024, 2.0, margin=0.3),
+    Check("glare", HIGH, WASHED_OUT, 205),
+    Check("depth", LOW, WASHED_OUT, 115, 0.55),
+    Check("detailed_area", LOW, COVERED, 0.5, 0.5, margin=0.2),
+    Check("contrast", HIGH, WRONG_KIND, 0.07, 3.0, margin=0.3),
+    Check("layering", LOW, WRONG_KIND, None, 0.3, margin=0.3),
+    Check("layering", HIGH, WRONG_KIND, None, 3.0, margin=0.3),
+    Check("sharpness", LOW, BLURRED, 0.14, 0.7, margin=0),
+    Check("vividness", LOW, WASHED_OUT, 0.002, margin=0.3),
+    Check("saturation", LOW, WASHED_OUT, 0.22),
+    Check("redness", LOW, WRONG_KIND, 0.1),
+    Check("clarity", LOW, WASHED_OUT, 0, 0.4, margin=0.3),
+]
+
+
+class QualityLimits(BaseModel):
+    """Of one modality."""
+
+    grey_only: bool
+    limits: dict[str, float]
+    """By `Check.name`."""
+
+    @classmethod
+    def fit(cls, images: Sequence[Mapping[str, float]]) -> Self:
+        """`images` holds each training image's measures."""
+        colour = np.array([image["colour"] for image in images])
+        in_colour, limits = np.median(colour) >= GREY, {}
+        for check in CHECKS:
+            values = [image[check.measure] for image in images]
+            if in_colour and check.in_colour is not None:
+                usual = check.in_colour
+            elif check.of_median is not None:
+                usual = check.of_median * float(np.median(values))
+            else:
+                continue
+            tail = float(np.quantile(values, TAIL if check.side == LOW else 1 - TAIL))
+            # The tail of a few images is uncertain.
+            room = (check.margin + 2 / len(images)) * abs(tail)
+            limits[check.name] = check.side * max(check.side * usual, check.side * tail + room)
+        return cls(grey_only=bool(np.quantile(colour, 1 - TAIL) < GREY), limits=limits)
+
+    def fault(self, measures: Mapping[str, float]) -> str | None:
+        if self.grey_only and measures["saturation"] > 5 * GREY:
+            return WRONG_KIND
+        for check in CHECKS:
+            if check.name in self.limits and check.side * (measures[check.measure] - self.limits[check.name]) > 0:
+                return check.fault
+        return None
+
+
+def why_ungradable(measures: Mapping[str, float], modality: str, limits: Mapping[str, QualityLimits]) -> str | None:
+    """In a doctor's words; None for an image that can be graded. `limits` has those of all the model's modalities."""
+    if modality not in limits or not (fault := limits[modality].fault(measures)):
+        return None
+    fitting = [other for other in limits if not limits[other].fault(measures)]
+    if fault != WRONG_KIND and not fitting:
+        return fault
+    kind = f"a usual {modality.upper()} image" if limits[modality].grey_only else "a colour fundus photograph"
+    advice = f"are {modality.upper()} and {fitting[0].upper()} swapped?" if fitting else "check the file"
+    return f"this is not {kind}: {advice}"
