@@ -24,6 +24,8 @@ class Predictions:
     """
     drafts: np.ndarray
     """[cases] of text, which counts only if `schema.reports`."""
+    readings: np.ndarray
+    """[cases] of text: what the reader found in each draft, as `Reading`'s JSON; empty where none read it."""
     needs_review: np.ndarray
     risk: np.ndarray
     """[cases], the expected cost of a case's errors. The review rule flags the highest."""
@@ -39,6 +41,7 @@ class Predictions:
         probabilities: np.ndarray,
         decisions: np.ndarray,
         drafts: Sequence[str] | None = None,
+        readings: Sequence[str] | None = None,
     ) -> "Predictions":
         """Of a method with no rule of its own: it grades all, doubts none, and refers by its diagnosis."""
         return cls(
@@ -47,6 +50,7 @@ class Predictions:
             probabilities,
             decisions,
             np.full(len(case_ids), ""),
+            np.array([""] * len(case_ids) if readings is None else readings, str),
             needs_review=np.zeros(len(case_ids), bool),
             risk=np.zeros(len(case_ids)),
             gradable=np.ones(len(case_ids), bool),
@@ -85,10 +89,11 @@ class Predictions:
     @classmethod
     def load(cls, path: Path) -> "Predictions":
         with np.load(path) as file:
-            if "low_confidence" in file:  # TEMPORARY
+            if "readings" not in file:  # TEMPORARY
                 layout = Schema.model_validate_json(str(file["schema"]))
                 old = cls.of(layout, file["case_ids"], file["probabilities"], file["decisions"])
-                return replace(old, schema=layout, drafts=file["drafts"], needs_review=file["low_confidence"])
+                flags = file.get("low_confidence", file.get("needs_review"))
+                return replace(old, schema=layout, drafts=file["drafts"], needs_review=flags)
             return cls(Schema.model_validate_json(str(file["schema"])), **{n: file[n] for n in file if n != "schema"})
 
     def _columns(self) -> dict[str, np.ndarray]:

@@ -11,6 +11,7 @@ from mrdf.core.parallel import parallel_map
 from mrdf.data.schema import Schema
 from mrdf.inference.decision import DecisionRule
 from mrdf.inference.ood import OodDetector
+from mrdf.inference.quality import QualityLimits
 
 MANIFEST = "bundle.json"
 FIGURES = "figures.json"
@@ -33,6 +34,10 @@ class Manifest(Record):
     max_words: int
     draft_samples: int
     ood_detectors: dict[str, OodDetector]
+    quality_limits: dict[str, QualityLimits] = {}
+    """By modality. Format 1 has none, and grades every image."""
+    optional_views: list[str] = []
+    """Slots and modalities that training cases often lacked, so that their absence is no reason to review."""
     files: dict[str, str]
 
     @classmethod

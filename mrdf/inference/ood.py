@@ -1,5 +1,6 @@
 """Noticing an out-of-distribution image, from its colour, layout and texture."""
 
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
@@ -9,6 +10,7 @@ RINGS = 4
 # No feature counts as steadier than this, in shares of full brightness.
 MIN_SPREAD = 0.01
 MARGIN = 1.5
+MIN_SIDE = 112
 
 
 @cache
@@ -35,18 +37,25 @@ class OodDetector(BaseModel):
     mean: list[float]
     precision: list[list[float]]
     limit: float
+    stride: int = 1
+    """Only every so many rows and columns are described, for speed."""
 
     @classmethod
-    def fit(cls, descriptions: np.ndarray) -> "OodDetector":
+    def fit(cls, images: Iterable[np.ndarray], size: int) -> "OodDetector":
+        stride = max(1, size // MIN_SIDE)
+        descriptions = np.stack([describe_image(pixels[::stride, ::stride]) for pixels in images])
         mean = descriptions.mean(0)
         covariance = np.cov(descriptions.T, bias=True) + MIN_SPREAD**2 * np.eye(len(mean))
-        detector = cls(mean=mean.tolist(), precision=np.linalg.inv(covariance).tolist(), limit=0)
+        detector = cls(mean=mean.tolist(), precision=np.linalg.inv(covariance).tolist(), limit=0, stride=stride)
         usual = max(np.quantile(detector.distance(descriptions), 0.98), np.sqrt(len(mean)))
         return detector.model_copy(update={"limit": float(MARGIN * usual)})
+
+    def describe(self, pixels: np.ndarray) -> np.ndarray:
+        return describe_image(pixels[:: self.stride, :: self.stride])
 
     def distance(self, descriptions: np.ndarray) -> np.ndarray:
         offset = descriptions - self.mean
         return np.sqrt((offset @ self.precision * offset).sum(-1))
 
     def is_outlier(self, pixels: np.ndarray) -> bool:
-        return bool(self.distance(describe_image(pixels)) > self.limit)
+        return bool(self.distance(self.describe(pixels)) > self.limit)

@@ -1,6 +1,5 @@
 """Prediction from a bundle. Cases run one at a time, so that none depends on its neighbours."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress
@@ -15,12 +14,13 @@ from mrdf.core.parallel import parallel_map
 from mrdf.data.case import Case, View
 from mrdf.data.images.prepare import Prepared, prepare
 from mrdf.data.predictions import Predictions
-from mrdf.data.sheets.eyes import SIDES, eye_pairs
 from mrdf.data.sheets.reader import images_folder
 from mrdf.inference.bundle import TYPICAL_TOKENS, read_manifest
+from mrdf.inference.case_doubts import case_doubts
 from mrdf.inference.graphs import Graphs
 from mrdf.inference.heatmaps import Explanation, Occlusion, ViewEvidence
 from mrdf.inference.inputs import cases_from_sheet, cases_from_table, is_data_frame, table_from_frame
+from mrdf.inference.quality import POOR, spoils_case, why_ungradable
 from mrdf.inference.results import IDENTIFIERS, LOW_CONFIDENCE, Prediction, TargetAnswer
 from mrdf.inference.single_case import Images, case_from_files
 from mrdf.inference.word_drafts import Drafter
@@ -36,6 +36,9 @@ class EncodedCase:
     """Those that the model saw, by the slot's name, in the order of `present`."""
     tokens: list[np.ndarray]
     present: list[np.ndarray]
+    faults: dict[str, str]
+    """Why an image cannot be graded, by slot. It is set aside, unless the whole case is refused."""
+    gradable: bool
 
 
 class BundlePredictor:
@@ -111,50 +114,65 @@ class BundlePredictor:
         """`case` has its views in this model's slots."""
         if case.fault:
             raise InputError(case.fault)
-        size, images, pixels, present = self.manifest.images.size, {}, [], []
-        for modality, views in case.views.items():
-            pixels.append(np.zeros((1, len(views), size, size, 3), np.uint8))
-            present.append(np.zeros((1, len(views)), bool))
-            for slot, (name, view) in enumerate(zip(self.manifest.view_names(modality), views, strict=True)):
-                if view and (image := self._prepare(view)):
-                    images[name], pixels[-1][0, slot], present[-1][0, slot] = (view, image), image.pixels, True
+        manifest, size = self.manifest, self.manifest.images.size
+        images = {
+            name: (view, image)
+            for modality, views in case.views.items()
+            for name, view in zip(manifest.view_names(modality), views, strict=True)
+            if view and (image := self._prepare(view))
+        }
         if not images:
             raise InputError(f"the case has no image of {' or '.join(case.views)}")
-        return EncodedCase(case, images, self.graphs.encode(pixels, present), present)
+        faults = {
+            name: fault
+            for name, (view, image) in images.items()
+            if (fault := why_ungradable(image, view.modality, manifest.quality_limits))
+        }
+        if gradable := not spoils_case(faults.values(), len(images)):
+            images = {name: pair for name, pair in images.items() if name not in faults}
+        slots, absent = list(map(manifest.view_names, case.views)), np.zeros((size, size, 3), np.uint8)
+        pixels = [np.stack([images[n][1].pixels if n in images else absent for n in names])[None] for names in slots]
+        present = [np.array([[name in images for name in names]]) for names in slots]
+        return EncodedCase(case, images, self.graphs.encode(pixels, present), present, faults, gradable)
 
     def diagnose(self, encoded: EncodedCase) -> Prediction:
-        manifest = self.manifest
+        manifest, case = self.manifest, encoded.case
         logits, visual = self.graphs.fuse(encoded.tokens, encoded.present)
-        row = manifest.decision.predictions(self.schema, [encoded.case.id], logits)
+        row = manifest.decision.predictions(self.schema, [case.id], logits)
         (probabilities,), (decisions,) = row.probabilities, row.decisions
+        gradable = encoded.gradable and bool(row.gradable[0])
+        # Of an ungradable case, only the answer that says so is given.
+        given = decisions & (gradable | np.isin(np.arange(len(decisions)), manifest.decision.ungradable))
+        given[: len(self.classes)] &= gradable
         answers = {
             target.name: TargetAnswer(
-                target.named(decisions[columns]),
-                dict(zip(target.classes, probabilities[columns].tolist(), strict=True)),
+                target.named(given[columns]), dict(zip(target.classes, probabilities[columns].tolist(), strict=True))
             )
             for target, columns in self.schema.target_columns()
         }
         first = answers.pop(self.schema.diagnosis.name)
         result = Prediction(
-            encoded.case.id,
+            case.id,
             self.version,
             first.diagnoses,
             first.probabilities,
             answers,
             views_used=list(encoded.images),
+            review_reasons=self._review_reasons(encoded, row),
+            gradable=gradable,
+            views_set_aside=encoded.faults,
             risk=round(float(row.risk[0]), 7),
-            **_identifiers(encoded.case),
+            withheld=list(compress(self.schema.class_names, decisions & ~given)),
+            **_identifiers(case),
         )
         if manifest.decision.referral:
-            result.refer, result.p_refer = bool(row.refer[0]), float(row.p_refer[0])
-        if manifest.vocabulary:
+            result.refer, result.p_refer = bool(row.refer[0]) or not gradable, float(row.p_refer[0])
+        if manifest.vocabulary and gradable:
             topics, stops = self.graphs.run(
                 "sentences", visual, decisions[None, : len(self.classes)].astype(np.float32)
             )
             drafter = Drafter(manifest.vocabulary, manifest.max_words, manifest.draft_samples)
             result.report = drafter(topics, stops, self.graphs.word_step)[0]
-        reasons = {LOW_CONFIDENCE: self._doubted(row)} | self._image_doubts(encoded)
-        result.review_reasons = [f"{reason}: {', '.join(names)}" for reason, names in reasons.items() if names]
         return result
 
     def class_number(self, class_name: str) -> int:
@@ -184,9 +202,22 @@ class BundlePredictor:
             image = prepare(view.source, view.modality, self.manifest.images, view.frame)
         except InputError as error:
             raise InputError(f"{view.name} {error}") from None
-        if image.blank and not self.manifest.skips_blank_images:
+        if image.blank and self.manifest.skips_blank_images:
+            return None
+        if image.blank and not self.manifest.quality_limits:
             raise InputError(f"{view.name} is blank")
-        return None if image.blank else image
+        return image
+
+    def _review_reasons(self, encoded: EncodedCase, row: Predictions) -> list[str]:
+        note = ", set aside" if encoded.gradable else ""
+        faults = [f"{fault} ({name}{note})" for name, fault in encoded.faults.items()]
+        if not encoded.gradable:
+            return faults
+        if not row.gradable[0]:
+            return [POOR, *faults]
+        doubts = {LOW_CONFIDENCE: self._doubted(row)}
+        doubts |= case_doubts(self.manifest, encoded.case, encoded.images, encoded.faults)
+        return faults + [f"{reason}: {', '.join(names)}" for reason, names in doubts.items() if names]
 
     def _doubted(self, row: Predictions) -> list[str]:
         """The classes whose decisions hold most of a flagged case's risk."""
@@ -196,27 +227,6 @@ class BundlePredictor:
             return ["no class reached its threshold"]
         risks = self.manifest.decision.risks(row.probabilities, row.decisions)[0]
         return list(compress(self.schema.class_names, risks >= risks.max() / 2))
-
-    def _image_doubts(self, encoded: EncodedCase) -> dict[str, list[str]]:
-        manifest, missing, unusual, by_pixels = self.manifest, [], [], defaultdict(list)
-        for modality, mask in zip(self.schema.views, encoded.present, strict=True):
-            if not mask.any():
-                missing.append(modality)
-            elif not manifest.is_sequence(modality):
-                missing += [name for name in manifest.view_names(modality) if name not in encoded.images]
-        for name, (view, image) in encoded.images.items():
-            by_pixels[image.pixels.tobytes()].append(name)
-            if not (detector := manifest.ood_detectors.get(view.modality)) or detector.is_outlier(image.pixels):
-                unusual.append(name)
-        repeated = [name for names in by_pixels.values() if len(names) > 1 for name in names]
-        takes_both_eyes = any(eye_pairs(manifest.view_names(modality)) for modality in self.schema.views)
-        mixes_eyes = encoded.case.groups.get("eye") == "both" and not takes_both_eyes
-        return {
-            "views missing": missing,
-            "unlike the training images": unusual,
-            "the same image in several slots": repeated,
-            "both eyes in one case": list(SIDES) if mixes_eyes else [],
-        }
 
 
 def _identifiers(case: Case) -> dict[str, Any]:

@@ -1,15 +1,18 @@
-"""Refusing an image that cannot be graded, with no quality labels: limits on its measures, set by the training images."""
+"""Refusing an image that cannot be graded, with no quality labels: the training images set limits on its measures."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel
 
+from mrdf.data.images.prepare import Prepared
+from mrdf.inference.image_measures import measure_image
+
 BLURRED, DARK, WASHED_OUT = "too blurred: retake", "too dark: retake", "washed out: retake"
-COVERED, POOR = "mostly covered: retake", "too poor to grade: retake"
-# `QualityLimits.fault` words this one by the modality.
-WRONG_KIND = "wrong kind"
+COVERED, BLANK, POOR = "mostly covered: retake", "blank: retake", "too poor to grade: retake"
+# `why_ungradable` goes on to say what it should be.
+WRONG_KIND = "this is not"
 # Below this `colour`, an image is grey.
 GREY = 0.03
 # So many of the training images may be poor themselves.
@@ -23,10 +26,10 @@ class Check(NamedTuple):
     fault: str
     in_colour: float | None = None
     """The limit for colour photographs, whatever the camera."""
-    of_median: float | None = None
-    """Otherwise, the limit as a multiple of the training images' median."""
+    in_grey: float | None = None
+    """The limit for grey images, which come in many kinds, as a multiple of the training images' median."""
     margin: float = 0.1
-    """A limit always leaves this much room beyond the training images' tail, so that haze that is disease is graded."""
+    """A limit gives way to the training images' tail, and by this share more: haze that is disease must be graded."""
 
     @property
     def name(self) -> str:
@@ -37,19 +40,20 @@ class Check(NamedTuple):
 CHECKS = [
     Check("colour", LOW, WRONG_KIND, GREY),
     Check("brightness", LOW, DARK, 66, 0.33, margin=0.2),
+    Check("layering", LOW, WRONG_KIND, None, 0.3, margin=0.3),
+    Check("layering", HIGH, WRONG_KIND, None, 3.0, margin=0.3),
     Check("lit_area", LOW, COVERED, 0.55, 0.5),
     Check("clutter", HIGH, WRONG_KIND, 0.024, 2.0, margin=0.3),
     Check("glare", HIGH, WASHED_OUT, 205),
     Check("depth", LOW, WASHED_OUT, 115, 0.55),
     Check("detailed_area", LOW, COVERED, 0.5, 0.5, margin=0.2),
     Check("contrast", HIGH, WRONG_KIND, 0.07, 3.0, margin=0.3),
-    Check("layering", LOW, WRONG_KIND, None, 0.3, margin=0.3),
-    Check("layering", HIGH, WRONG_KIND, None, 3.0, margin=0.3),
     Check("sharpness", LOW, BLURRED, 0.14, 0.7, margin=0),
-    Check("vividness", LOW, WASHED_OUT, 0.002, margin=0.3),
+    Check("vividness", LOW, WASHED_OUT, 0.0025, margin=0.3),
     Check("saturation", LOW, WASHED_OUT, 0.22),
     Check("redness", LOW, WRONG_KIND, 0.1),
-    Check("clarity", LOW, WASHED_OUT, 0, 0.4, margin=0.3),
+    Check("contrast", LOW, WASHED_OUT, None, 0.45, margin=0.3),
+    Check("clarity", LOW, WASHED_OUT, None, 0.4, margin=0.3),
 ]
 
 
@@ -66,13 +70,10 @@ class QualityLimits(BaseModel):
         colour = np.array([image["colour"] for image in images])
         in_colour, limits = np.median(colour) >= GREY, {}
         for check in CHECKS:
-            values = [image[check.measure] for image in images]
-            if in_colour and check.in_colour is not None:
-                usual = check.in_colour
-            elif check.of_median is not None:
-                usual = check.of_median * float(np.median(values))
-            else:
+            if (usual := check.in_colour if in_colour else check.in_grey) is None:
                 continue
+            values = [image[check.measure] for image in images]
+            usual *= 1 if in_colour else float(np.median(values))
             tail = float(np.quantile(values, TAIL if check.side == LOW else 1 - TAIL))
             # The tail of a few images is uncertain.
             room = (check.margin + 2 / len(images)) * abs(tail)
@@ -88,13 +89,20 @@ class QualityLimits(BaseModel):
         return None
 
 
-def why_ungradable(measures: Mapping[str, float], modality: str, limits: Mapping[str, QualityLimits]) -> str | None:
+def why_ungradable(image: Prepared, modality: str, limits: Mapping[str, QualityLimits]) -> str | None:
     """In a doctor's words; None for an image that can be graded. `limits` has those of all the model's modalities."""
-    if modality not in limits or not (fault := limits[modality].fault(measures)):
+    if image.blank:
+        return BLANK
+    if modality not in limits or not (fault := limits[modality].fault(measures := measure_image(image.pixels))):
         return None
-    fitting = [other for other in limits if not limits[other].fault(measures)]
-    if fault != WRONG_KIND and not fitting:
+    if fault != WRONG_KIND:
         return fault
+    fitting = [other for other in limits if not limits[other].fault(measures)]
     kind = f"a usual {modality.upper()} image" if limits[modality].grey_only else "a colour fundus photograph"
     advice = f"are {modality.upper()} and {fitting[0].upper()} swapped?" if fitting else "check the file"
-    return f"this is not {kind}: {advice}"
+    return f"{WRONG_KIND} {kind}: {advice}"
+
+
+def spoils_case(faults: Collection[str], views: int) -> bool:
+    """Whether too little is left once the bad views are set aside. Swapped views put all of a case's files in doubt."""
+    return len(faults) > views / 2 or sum(fault.startswith(WRONG_KIND) for fault in faults) > 1

@@ -13,6 +13,7 @@ from mrdf.core.errors import InputError
 from mrdf.core.files import replacing, write_csv
 from mrdf.data.predictions import Predictions
 from mrdf.data.schema import Schema
+from mrdf.data.text.reading import Reading
 
 LOW_CONFIDENCE = "low confidence"
 LAST_COLUMNS = ["report", "views_used", "needs_review", "review_reason", "error", "model"]
@@ -56,6 +57,8 @@ class Prediction:
     """The expected cost of the answer's errors, by which cases can be ranked for review."""
     withheld: list[str] = field(default_factory=list, repr=False)
     """What an ungradable case would have been given, among the schema's `class_names`. Only for scoring."""
+    reading: Reading | None = None
+    """What the reader found in the draft."""
 
     @property
     def needs_review(self) -> bool:
@@ -92,7 +95,10 @@ def tabulate(results: Sequence[Prediction], schema: Schema) -> Predictions:
             decisions[row, columns] = [name in answer.diagnoses for name in target.classes]
         decisions[row] += [name in result.withheld for name in schema.class_names]
     drafts = [result.report for result in results] if schema.reports else None
-    table = Predictions.of(schema, [result.case_id for result in results], probabilities, decisions > 0, drafts)
+    readings = [result.reading.model_dump_json() if result.reading else "" for result in results]
+    table = Predictions.of(
+        schema, [result.case_id for result in results], probabilities, decisions > 0, drafts, readings
+    )
     for name in ("needs_review", "risk", "gradable"):
         getattr(table, name)[:] = [getattr(result, name) for result in results]
     table.refer |= np.array([bool(result.refer) for result in results], bool) | ~table.gradable

@@ -60,9 +60,8 @@ def test_images_unlike_the_training_data_need_review(predictor, case_files):
 
     assert sum(bool(unlike(case_files(n))) for n in range(100)) <= 5
     files = case_files(0)
-    assert unlike(files | {"cfp": files["ffa_1"], "ffa_1": files["cfp"]}) == ["unlike the training images: cfp, ffa_1"]
-    desk = Image.fromarray(np.random.default_rng(0).integers(60, 255, (5, 7, 3), np.uint8)).resize((400, 300), 0)
-    assert unlike(files | {"cfp": png(desk)}) == ["unlike the training images: cfp"]
+    tinted = np.asarray(Image.open(files["cfp"])) * np.array([1, 1.8, 0.3])
+    assert unlike(files | {"cfp": tinted.clip(0, 255).astype(np.uint8)}) == ["unlike the training images: cfp"]
 
 
 def test_the_same_image_in_several_slots_needs_review(predictor, case_files):

@@ -1,7 +1,9 @@
 """Write the final model as a bundle, check it against PyTorch, and score the bundle itself on the hold-out."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import compress
 
 import numpy as np
 from safetensors.torch import load_file
@@ -25,17 +27,20 @@ from mrdf.export.int8 import add_int8
 from mrdf.export.onnx_graphs import ServedModel, export_graphs
 from mrdf.export.verification import verify_graphs
 from mrdf.inference.bundle import FIGURES, MANIFEST, MODEL_CARD, TYPICAL_TOKENS, Manifest
+from mrdf.inference.case_doubts import optional_views
 from mrdf.inference.graphs import SELF_TEST, Graphs
+from mrdf.inference.image_measures import measure_image
 from mrdf.inference.inputs import arrange_for
-from mrdf.inference.ood import OodDetector, describe_image
+from mrdf.inference.ood import OodDetector
 from mrdf.inference.predictor import BundlePredictor
+from mrdf.inference.quality import QualityLimits
 from mrdf.inference.results import tabulate
 from mrdf.models.fundus_model import FundusModel
 from mrdf.study.model_card import model_card
 from mrdf.training.calibration import Calibrator
 from mrdf.workflow.stages.image_cache import load_images
 
-DESCRIBED_IMAGES, TYPICAL_IMAGES = 2000, 32
+DESCRIBED_IMAGES, TYPICAL_IMAGES = 1000, 32
 
 
 def run(params: Params) -> None:
@@ -52,9 +57,8 @@ def run(params: Params) -> None:
     unseen = partition.validation + splits.holdout(dataset.cases)
     precision = f"The ONNX model agrees with PyTorch to {difference:.1e} in every probability checked. "
     say(precision := precision + add_int8(folder, partition.train, unseen, schema, store, calibrator.rule))
-    manifest = _manifest(
-        params, final, calibrator, _describe_images(graphs, partition.train, list(schema.views), store)
-    )
+    _save_typical_tokens(graphs, partition.train, list(schema.views), store)
+    manifest = _manifest(params, final, calibrator, partition.train, store)
     manifest.save(folder / MANIFEST)
     evaluation, holdout = Evaluation.load(paths.EVALUATION), splits.holdout(CheckedCases.load(paths.CHECKED).cases)
     figures = BundleFigures(
@@ -74,31 +78,41 @@ def run(params: Params) -> None:
     )
 
 
-def _describe_images(
-    graphs: Graphs, cases: Sequence[Case], modalities: list[str], store: ImageStore
-) -> dict[str, OodDetector]:
-    """What each modality's images are like. Also writes their average tokens, which heatmaps hide evidence behind."""
-    detectors, typical = {}, []
+def _sampled_images(cases: Sequence[Case], modality: str, store: ImageStore, count: int) -> Iterator[np.ndarray]:
+    views = [view for case in cases for view in case.views[modality] if view]
+    return (store.pixels(views[index]) for index in np.random.default_rng(0).permutation(len(views))[:count])
+
+
+def _save_typical_tokens(graphs: Graphs, cases: Sequence[Case], modalities: list[str], store: ImageStore) -> None:
+    """Each modality's average tokens, which heatmaps hide evidence behind."""
+    typical = []
     for number, modality in enumerate(modalities):
-        views = [view for case in cases for view in case.views[modality] if view]
-        images = [
-            store.pixels(views[index]) for index in np.random.default_rng(0).permutation(len(views))[:DESCRIBED_IMAGES]
+        shown = list(_sampled_images(cases, modality, store, TYPICAL_IMAGES)) or [
+            np.zeros(store.shapes["pixels"], np.uint8)
         ]
-        if images:
-            detectors[modality] = OodDetector.fit(np.stack([describe_image(image) for image in images]))
-        shown = images[:TYPICAL_IMAGES] or [np.zeros(store.shapes["pixels"], np.uint8)]
         typical.append(
             np.mean([graphs.run(f"views_{number}", *graphs.features(image[None]))[0][0] for image in shown], axis=0)
         )
     np.save(paths.BUNDLE / TYPICAL_TOKENS, np.stack(typical))
-    return detectors
 
 
-def _manifest(params: Params, final: Run, calibrator: Calibrator, detectors: dict[str, OodDetector]) -> Manifest:
+def _describe_training(manifest: Manifest, cases: Sequence[Case], store: ImageStore) -> None:
+    """What ordinary cases are like, for new ones to be judged against."""
+    poor = manifest.layout.truth(cases)[0][:, manifest.decision.ungradable].any(1)
+    sound = list(compress(cases, ~poor))
+    for modality in manifest.layout.views:
+        images = partial(_sampled_images, sound, modality, store, DESCRIBED_IMAGES)
+        if measures := [measure_image(pixels) for pixels in images()]:
+            manifest.quality_limits[modality] = QualityLimits.fit(measures)
+            manifest.ood_detectors[modality] = OodDetector.fit(images(), manifest.images.size)
+    manifest.optional_views = optional_views(manifest, cases)
+
+
+def _manifest(params: Params, final: Run, calibrator: Calibrator, cases: Sequence[Case], store: ImageStore) -> Manifest:
     settings = {
         "name": params.registered_name,
         "synthetic": params.synthetic,
-        "layout": with_referable(final.layout, params.evaluation.refer if calibrator.rule.referral else []),
+        "layout": with_referable(final.layout, params.evaluation.refer),
         "images": final.images,
         "columns": read_json(paths.COLUMNS) | {"groups": []},
         "skips_blank_images": params.data.on_problem.blank_image == "skip_image",
@@ -108,10 +122,13 @@ def _manifest(params: Params, final: Run, calibrator: Calibrator, detectors: dic
         "draft_samples": final.recipe.model.draft_samples,
     }
     files = {path.relative_to(paths.BUNDLE).as_posix(): file_digest(path) for path in sorted(paths.BUNDLE.rglob("*.*"))}
-    bundle_id = digest_of(
-        settings, calibrator, final.recipe.model, file_digest(paths.FINAL_WEIGHTS), files.get(SELF_TEST)
+    manifest = Manifest.model_validate({"id": "", "ood_detectors": {}, "files": files, **settings})
+    _describe_training(manifest, cases, store)
+    weights = file_digest(paths.FINAL_WEIGHTS)
+    manifest.id = digest_of(
+        settings, manifest.quality_limits, calibrator, final.recipe.model, weights, files.get(SELF_TEST)
     )
-    return Manifest.model_validate({"id": bundle_id, "ood_detectors": detectors, "files": files, **settings})
+    return manifest
 
 
 def _score_bundle(cases: Sequence[Case], resamples: int) -> Scores | None:
