@@ -65,10 +65,6 @@ class Predictions:
     def p_refer(self) -> np.ndarray:
         return referral_probability(self.schema.diagnosis, self.probabilities[:, : len(self.schema.diagnosis.classes)])
 
-    @property
-    def low_confidence(self) -> np.ndarray:  # TEMPORARY
-        return self.needs_review
-
     @classmethod
     def concatenate(cls, parts: Sequence["Predictions"]) -> "Predictions":
         schema = max((part.schema for part in parts), key=lambda schema: schema.reports)
@@ -89,11 +85,6 @@ class Predictions:
     @classmethod
     def load(cls, path: Path) -> "Predictions":
         with np.load(path) as file:
-            if "readings" not in file:  # TEMPORARY
-                layout = Schema.model_validate_json(str(file["schema"]))
-                old = cls.of(layout, file["case_ids"], file["probabilities"], file["decisions"])
-                flags = file.get("low_confidence", file.get("needs_review"))
-                return replace(old, schema=layout, drafts=file["drafts"], needs_review=flags)
             return cls(Schema.model_validate_json(str(file["schema"])), **{n: file[n] for n in file if n != "schema"})
 
     def _columns(self) -> dict[str, np.ndarray]:

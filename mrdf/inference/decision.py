@@ -17,8 +17,8 @@ class TargetRule(BaseModel):
     temperature: float = 1.0
     class_weights: list[float] | None = None
     """Single-label: the diagnosis is the class whose probability times its weight is greatest."""
-    agreement: list[list[float]] | None = None
-    """Grades: the credit, [truth, given], whose weighted expectation the diagnosis maximises. Else 1 if right, or 0."""
+    cuts: list[float] | None = None
+    """Grades, in place of `class_weights`: the diagnosis is the number of these that the expected grade exceeds."""
     thresholds: list[float] | None = None
     """Multi-label only."""
     exclusive: list[tuple[int, int]] = []
@@ -37,7 +37,9 @@ class TargetRule(BaseModel):
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         if self.thresholds is None:
             identity = np.eye(len(self.offsets), dtype=bool)
-            return identity[((probabilities * (self.class_weights or 1)) @ (self.agreement or identity)).argmax(1)]
+            if self.cuts:
+                return identity[np.searchsorted(self.cuts, expected_grade(probabilities))]
+            return identity[(probabilities * (self.class_weights or 1)).argmax(1)]
         decisions = probabilities > self.thresholds
         if self.exclusive:
             first, second = np.array(self.exclusive).T
@@ -122,6 +124,11 @@ class DecisionRule(BaseModel):
     def _by_target(self, values: np.ndarray) -> Iterator[tuple[TargetRule, np.ndarray]]:
         ends = np.cumsum([len(rule.offsets) for rule in self.targets])
         return zip(self.targets, np.split(values, ends[:-1], axis=1), strict=True)
+
+
+def expected_grade(probabilities: np.ndarray) -> np.ndarray:
+    """[cases, grades] -> [cases], counting the grades from 0."""
+    return probabilities @ np.arange(probabilities.shape[1])
 
 
 def _best_compatible(margins: dict[int, float], exclusive: Sequence[tuple[int, int]]) -> dict[int, float]:

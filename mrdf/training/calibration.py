@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from pydantic import model_validator
 from scipy.optimize import LinearConstraint, minimize
 from scipy.special import expit, log_softmax, logit, softmax
 
@@ -16,10 +15,12 @@ from mrdf.data.predictions import Predictions
 from mrdf.data.schema import Schema, Target
 from mrdf.data.screening import ungradable_columns
 from mrdf.inference.decision import DecisionRule, TargetRule
-from mrdf.training.operating_point import fit_operating_point, grade_agreement, weighted_costs
+from mrdf.training.operating_point import fit_operating_point, grade_cuts, holds_any, weighted_costs
 
 # The spreads of Gaussian priors, which keep a fit on few cases near doing nothing.
 LOG_SCALE_SPREAD, SHARE_SPREAD, BIAS_SPREAD = 0.5, 0.35, 0.5
+# Another camera can shift a class's log-odds by several units.
+SITE_BIAS_SPREAD = 2.0
 SCALES = (1 / 16, 4)
 # The chance of taking labels for exclusive that are not; and the share of slips that exclusive labels may have.
 FALSE_EXCLUSION_RISK, MAX_SEEN_SHARE = 0.01, 0.02
@@ -35,13 +36,6 @@ class Calibrator(Record):
     @property
     def probe_shares(self) -> list[float]:  # TEMPORARY
         return self.head_shares[-1] if len(self.head_shares) > 1 else [0.0] * len(self.head_shares[0])
-
-    @model_validator(mode="before")  # TEMPORARY
-    @classmethod
-    def _old(cls, values: dict) -> dict:  # type: ignore[type-arg]
-        if shares := values.get("probe_shares"):
-            values["head_shares"] = [[1 - share for share in shares], shares]
-        return values
 
     def mix(self, logits: np.ndarray) -> np.ndarray:
         """[cases, heads, classes] -> [cases, classes]."""
@@ -63,26 +57,28 @@ class Calibrator(Record):
         for (target, columns), costs in zip(schema.target_columns(), weighted_costs(schema, ungradable), strict=True):
             truth, known = target.truth(cases)
             heads, truth = logits[known][..., columns], truth[known]
-            by_head, rule = _fit_probabilities(heads, truth, target, tune_thresholds)
+            by_head, rule = _fit_probabilities(heads, truth, target, BIAS_SPREAD if tune_thresholds else None)
             shares[:, columns], rule.costs = by_head[:, None], costs.tolist()
             whole.targets.append(rule)
-            if not target.multi_label:
+            probabilities = rule.probabilities(by_head @ heads)
+            # "Ungradable" may be listed among the grades, but has no place in their order.
+            in_order = target.kind == "graded" and not holds_any(columns, ungradable)
+            if target.multi_label:
+                rule.exclusive, rule.allows_no_label = exclusive_pairs(truth), bool((~truth.any(1)).any())
+                if tune_thresholds:
+                    rule.thresholds = [_f1_threshold(*pair) for pair in zip(probabilities.T, truth.T, strict=True)]
+            elif tune_thresholds and in_order and known.any():
+                rule.cuts = grade_cuts(probabilities, truth)
+            else:
                 lean = class_weights[columns] ** (1 if tune_thresholds else 1 / rule.temperature)
                 rule.class_weights = lean.tolist()
-                if tune_thresholds and target.kind == "graded":
-                    rule.agreement = grade_agreement(len(target.classes)).tolist()
-                continue
-            rule.exclusive, rule.allows_no_label = exclusive_pairs(truth), bool((~truth.any(1)).any())
-            if tune_thresholds:
-                probabilities = rule.probabilities(by_head @ heads)
-                rule.thresholds = [_f1_threshold(*pair) for pair in zip(probabilities.T, truth.T, strict=True)]
         calibrator = cls(head_shares=shares.tolist(), rule=whole)
         fit_operating_point(whole, schema, calibrator.mix(logits), cases, settings.sensitivity)
         return calibrator
 
 
 def refit(rule: DecisionRule, predictions: Predictions, cases: Sequence[Case]) -> DecisionRule:
-    """A bundle's `rule` for a new site: calibration, referral threshold and review limit, from its `predictions` there.
+    """A bundle's `rule` for a new site: the calibration and the operating point, fitted to its `predictions` there.
 
     `cases` may hold more than those predicted. Those that were not read or not graded are left out.
     """
@@ -100,9 +96,11 @@ def refit(rule: DecisionRule, predictions: Predictions, cases: Sequence[Case]) -
         truth, known = target.truth(cases)
         if known.any():
             calibrated = (logits[known][:, None, columns] - fitted.offsets) / fitted.temperature
-            _, correction = _fit_probabilities(calibrated, truth[known], target, fit_biases=True)
+            _, correction = _fit_probabilities(calibrated, truth[known], target, SITE_BIAS_SPREAD)
             fitted.offsets = (fitted.offsets + fitted.temperature * np.array(correction.offsets)).tolist()
             fitted.temperature *= correction.temperature
+            if fitted.cuts:
+                fitted.cuts = grade_cuts(fitted.probabilities(logits[known][:, columns]), truth[known])
     new.min_confidence = None
     fit_operating_point(new, schema, logits, cases, (rule.referral or DEFAULTS).sensitivity)
     return new
@@ -118,18 +116,19 @@ def logits_of(rule: DecisionRule, predictions: Predictions) -> np.ndarray:
 
 
 def _fit_probabilities(
-    heads: np.ndarray, truth: np.ndarray, target: Target, fit_biases: bool
+    heads: np.ndarray, truth: np.ndarray, target: Target, bias_spread: float | None
 ) -> tuple[np.ndarray, TargetRule]:
-    """The heads' shares, and a rule with the scale and biases of least log loss.
+    """The heads' shares, and a rule with the scale and biases of least log loss. No `bias_spread`, no biases.
 
     The scale is positive and no share is negative, so the fit cannot turn a chance correlation around.
     """
     (_, num_heads, classes), frequency = heads.shape, (truth.sum(0) + 0.5) / (len(truth) + 1)
+    fit_biases = bias_spread is not None
     # Scaled about the prior, a model that knows nothing gives the classes' frequencies.
     prior = np.log(frequency / (1 - frequency) if target.multi_label else frequency) * fit_biases
     centred, sizes = heads - prior, [1, num_heads, classes]
     start = np.repeat([0, 1 / num_heads, 0], sizes)
-    spread = np.repeat([LOG_SCALE_SPREAD, SHARE_SPREAD, BIAS_SPREAD], sizes)
+    spread = np.repeat([LOG_SCALE_SPREAD, SHARE_SPREAD, bias_spread or 1], sizes)
 
     def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
         scale, shares, biases = np.exp(values[0]), values[1:-classes], values[-classes:]

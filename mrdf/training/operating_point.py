@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from mrdf.data.case import Case
 from mrdf.data.schema import Schema, Target
 from mrdf.data.screening import healthy_class
-from mrdf.inference.decision import DecisionRule, ReferralRule
+from mrdf.inference.decision import DecisionRule, ReferralRule, expected_grade
 
 # The sensitivity must be reached with this probability, in a pilot that sees so many referable cases.
 ASSURANCE, PILOT_CASES = 0.95, 100
@@ -18,6 +18,8 @@ MISSED_DISEASE, MISSED_REFERRAL = 0.5, 2.0
 FURTHER_TARGET_WEIGHT = 0.25
 # A model that is nearly always right need not spend its whole budget.
 NEGLIGIBLE_RISK = 0.02
+# Or a model that knows little would spread its guesses over all grades.
+MAX_STRETCH = 2
 
 
 def fit_operating_point(
@@ -29,12 +31,13 @@ def fit_operating_point(
         referable = rule.predictions(schema, case_ids, logits).p_refer[
             diagnosis.needs_referral(diagnosis.truth(cases)[0])
         ]
-        threshold = referral_threshold(referable, sensitivity)
+        # However well the model does, a case that is more likely referable than not is referred.
+        threshold = min(referral_threshold(referable, sensitivity), 0.5)
         rule.referral = ReferralRule(sensitivity=sensitivity, threshold=threshold, miss_cost=MISSED_REFERRAL)
     rule.max_risk = np.inf
     result = rule.predictions(schema, case_ids, logits)
     # Cases with no answer are flagged whatever their risk, and so come out of the budget first.
-    risks = np.where(result.needs_review, result.risk.max(), result.risk)[result.gradable]
+    risks = np.where(result.needs_review, result.risk.max(initial=0), result.risk)[result.gradable]
     rule.max_risk = max(NEGLIGIBLE_RISK, float(np.quantile(risks, 1 - rule.review_budget)) if len(risks) else 0)
 
 
@@ -45,7 +48,8 @@ def referral_threshold(referable: np.ndarray, sensitivity: float) -> float:
         return 0.0
     # Whatever the scores' distribution, the new cases above the k-th lowest are a beta-binomial count.
     ranks, needed = np.arange(1, count + 1), np.ceil(sensitivity * PILOT_CASES - 1e-9)
-    assured = stats.betabinom.sf(needed - 1, PILOT_CASES, count + 1 - ranks, ranks) >= ASSURANCE
+    enough = np.arange(needed, PILOT_CASES + 1)[:, None]
+    assured = stats.betabinom.pmf(enough, PILOT_CASES, count + 1 - ranks, ranks).sum(0) >= ASSURANCE
     if assured.any():
         return float(np.sort(referable)[assured][-1])
     # Too few for even the lowest to be safe: a normal tolerance bound on the log-odds reaches below it.
@@ -54,16 +58,26 @@ def referral_threshold(referable: np.ndarray, sensitivity: float) -> float:
     return float(min(referable.min(), expit(log_odds.mean() - factor * log_odds.std(ddof=1))))
 
 
-def grade_agreement(grades: int) -> np.ndarray:
-    """As `TargetRule.agreement`."""
-    return np.eye(grades)
+def grade_cuts(probabilities: np.ndarray, truth: np.ndarray) -> list[float]:
+    """As `TargetRule.cuts`, for the best quadratic kappa.
+
+    An expected grade shrinks towards the mean. For calibrated probabilities, kappa peaks when it is stretched back to
+    the true grades' spread and then rounded. That takes two moments, and is steadier than a search for each cut.
+    """
+    expected, grades = expected_grade(probabilities), truth.argmax(1)
+    shrinkage = np.clip(expected.std() / max(grades.std(), 1e-9), 1 / MAX_STRETCH, 1)
+    return (grades.mean() + shrinkage * (np.arange(1, truth.shape[1]) - 0.5 - grades.mean())).tolist()
 
 
 def weighted_costs(schema: Schema, ungradable: Sequence[int]) -> Iterator[np.ndarray]:
     """Each target's `TargetRule.costs`. Doubt about an image's quality is no reason to review its diagnosis."""
     for target, columns in schema.target_columns():
-        is_quality = any(columns.start <= column < columns.stop for column in ungradable)
-        yield _error_costs(target) * (1 if target is schema.diagnosis else 0 if is_quality else FURTHER_TARGET_WEIGHT)
+        further_weight = 0 if holds_any(columns, ungradable) else FURTHER_TARGET_WEIGHT
+        yield _error_costs(target) * (1 if target is schema.diagnosis else further_weight)
+
+
+def holds_any(columns: slice, classes: Sequence[int]) -> bool:
+    return any(columns.start <= number < columns.stop for number in classes)
 
 
 def _error_costs(target: Target) -> np.ndarray:

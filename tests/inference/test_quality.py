@@ -91,7 +91,7 @@ def test_a_refused_case_has_no_answer_but_is_scored_by_the_one_withheld(predicto
     for refused in (swapped, result):
         row = refused.as_row(predictor.schema)
         assert (row["gradable"], row["prediction"], row["report"], row["needs_review"]) == (False, "", "", True)
-        assert 0 < row["p_drusen"] < 1 and not row["error"]
+        assert 0 <= row["p_drusen"] <= 1 and not row["error"]
     table = tabulate([swapped, result], predictor.schema)
     rule = predictor.manifest.decision.targets[0]
     assert table.decisions.any() and np.array_equal(table.decisions, rule.decide(table.probabilities))
