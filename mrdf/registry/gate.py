@@ -1,173 +1,141 @@
 """Whether a challenger may replace a champion, from both models' predictions for the same cases."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field
 
 import numpy as np
-from pydantic import BaseModel
 
+from mrdf.config.data_params import Renames
 from mrdf.config.operation_params import GateParams
-from mrdf.core.files import Record
 from mrdf.data.case import Case
-from mrdf.data.names import class_key
 from mrdf.data.predictions import Predictions
-from mrdf.data.schema import Schema
-from mrdf.evaluation.intervals import Difference, bootstrap
+from mrdf.evaluation.intervals import Difference
 from mrdf.evaluation.report_metrics import ReportScorer
 from mrdf.evaluation.scoring import Scores, score
+from mrdf.registry import guards
+from mrdf.registry.alignment import align
+from mrdf.registry.verdict import Comparison
 
-RESAMPLES = 1000
-
-
-class Comparison(BaseModel):
-    """The challenger beside one other version."""
-
-    against: str = ""
-    cases: int = 0
-    patients: int = 0
-    figures: dict[str, Difference] = {}
-    refusals: list[str] = []
-    deferrals: list[str] = []
-    """Reasons to refuse that may not hold another day: the machine's load, or the size of the hold-out."""
-    unchecked: list[str] = []
-
-    @property
-    def passed(self) -> bool:
-        return not (self.refusals or self.deferrals)
+# Shares of the resamples in which the challenger is the better. benchmarks/gate.py gives the errors that follow.
+BETTER, NOT_WORSE, CLEARLY_WORSE = 0.7, 0.15, 0.025
+# A difference in the metric that is too small to matter.
+TIE = 0.01
 
 
-class Verdict(Record):
-    format: int = 2
-    version: str
-    metric: str
-    comparisons: list[Comparison]
+@dataclass
+class Terms:
+    """What the gate must know besides the predictions."""
 
-    @property
-    def passed(self) -> bool:
-        return all(comparison.passed for comparison in self.comparisons)
-
-    @property
-    def outcome(self) -> str:
-        """A flow judges a deferred version again."""
-        refused = any(comparison.refusals for comparison in self.comparisons)
-        return "passed" if self.passed else "refused" if refused else "deferred"
-
-    def lines(self) -> list[str]:
-        lines = []
-        for result in self.comparisons:
-            where = f"on {result.cases} hold-out cases of {result.patients} patients"
-            lines.append(f"Against version {result.against}, {where}:" if result.against else "With no champion yet:")
-            lines += [f"  {name}: {_format(figure)}" for name, figure in result.figures.items() if name == self.metric]
-            lines += [f"  Refused: {reason}" for reason in (*result.refusals, *result.deferrals)]
-            lines += [f"  Not checked: {what}" for what in result.unchecked]
-        return lines
+    renames: Renames = field(default_factory=dict)
+    sensitivity: float = 0
+    """What the challenger's screening was fitted to reach."""
+    raises_sensitivity: bool = False
+    """The other's was fitted to reach less."""
+    learns_quality: bool = False
+    """The challenger learnt from the sheet which images are ungradable, and the other did not."""
 
 
 def compare_with_champions(
-    compare_to: Callable[[str, bool], Comparison], champion: str, earlier: list[str], metric: str
+    compare_to: Callable[[str, bool], Comparison], champion: str, earlier: list[str]
 ) -> list[Comparison]:
-    """With the champion, under guards; and if that passes, with the best earlier champion."""
+    """With the champion, under guards; and if that passes, with the earlier champion against which it does worst."""
     results = [compare_to(champion, True)]
     if results[0].passed:
         # Steps that each lose a little would otherwise add up.
-        comparable = [
-            result for result in (compare_to(number, False) for number in earlier) if metric in result.figures
-        ]
-        results += sorted(comparable, key=lambda result: result.figures[metric].value)[:1]
+        comparable = [result for result in (compare_to(number, False) for number in earlier) if result.main]
+        results += sorted(comparable, key=lambda result: (not result.refusals, result.passed, result.support))[:1]
     return results
 
 
 def compare(
-    new: Predictions, old: Predictions, cases: Sequence[Case], params: GateParams, slowdown: np.ndarray | None
+    new: Predictions,
+    old: Predictions,
+    cases: Sequence[Case],
+    params: GateParams,
+    slowdown: np.ndarray | None,
+    terms: Terms | None = None,
 ) -> Comparison:
-    """`cases` are those predicted. `slowdown`, each one's time under `new` over that under `old`, adds the guards."""
-    result, guards = Comparison(), slowdown is not None
-    columns = _matching_columns(new.schema, old.schema, result)
-    if guards and old.schema.reports and not new.schema.reports:
+    """`cases` are those predicted. `slowdown` is each one's time under `new` over that under `old`.
+
+    With it, `old` is the champion: the guards apply, and `new` must be the better. Without, it need only be no worse.
+    """
+    terms, is_champion = terms or Terms(), slowdown is not None
+    pair = align(new, old, terms.renames)
+    result = Comparison(refusals=pair.lost, unchecked=[f"the added class {name}" for name in pair.added_classes])
+    if is_champion and old.schema.reports and not new.schema.reports:
         result.refusals.append("it no longer drafts reports")
+    if is_champion and old.schema.diagnosis.referable and not new.schema.diagnosis.referable:
+        result.refusals.append("it no longer screens")
     if result.refusals:
         return result
-    new = replace(
-        new, schema=old.schema, probabilities=new.probabilities[:, columns], decisions=new.decisions[:, columns]
-    )
-    judged = [case for case, known in zip(cases, old.schema.diagnosis.truth(cases)[1], strict=True) if known]
+    judged = [case for case, known in zip(cases, pair.old.schema.diagnosis.truth(cases)[1], strict=True) if known]
     result.cases, result.patients = len(judged), len({case.patient for case in judged})
     if result.patients < params.min_patients:
         result.deferrals.append(
             f"too little evidence: gate.min_patients is {params.min_patients}. Add data, or raise split.holdout"
         )
         return result
-    reports = ReportScorer(meteor=False) if guards else None
-    new_scores, old_scores = (score(predictions, cases, RESAMPLES, reports) for predictions in (new, old))
-    main = new_scores.diagnosis.differences(old_scores.diagnosis).get(params.metric)
-    result.figures |= {params.metric: main} if main else {}
-    if main is None or main.interval[0] is None:
-        result.deferrals.append(f"{params.metric} is undefined on these cases")
-    elif main.value < 0:
-        result.refusals.append(f"its {params.metric} is lower")
-    elif main.interval[0] < -params.margin:
-        result.refusals.append(f"its {params.metric} may be lower by more than gate.margin, {params.margin}")
+    reports = ReportScorer(meteor=False) if is_champion else None
+    new_scores, old_scores = (
+        score(predictions, cases, guards.RESAMPLES, reports) for predictions in (pair.new, pair.old)
+    )
+    result.metric, screens = params.metric, bool(pair.old.schema.diagnosis.referable)
+    if screens:
+        mends = _mends_sensitivity(new_scores, old_scores, terms)
+        # Specificity at a sensitivity that misses the target is no standard to meet.
+        result.metric = "refer_auroc" if mends else "refer_specificity"
+        pair.gains += [f"comes closer to a sensitivity of {terms.sensitivity:.0%}"] * mends
+    if is_champion and pair.gains:
+        result.notes.append(f"It {' and '.join(pair.gains)}, so it need only be no worse.")
+    _weigh(result, new_scores, old_scores, params, must_be_better=is_champion and not pair.gains)
     if slowdown is not None:
-        _guard_quality(result, new_scores, old_scores, sum(bool(case.report) for case in cases), params)
-        _guard_speed(result, slowdown, cases, params)
+        guards.guard_diagnoses(result, new_scores, old_scores, params)
+        if screens:
+            guards.guard_sensitivity(result, new_scores, old_scores, terms.sensitivity, params)
+        guards.guard_drafts(result, new_scores, old_scores, sum(bool(case.report) for case in cases), params)
+        if not terms.learns_quality:
+            guards.guard_gradable(result, new.gradable, old.gradable, cases, params)
+        guards.guard_speed(result, slowdown, cases, params)
     return result
 
 
-def _matching_columns(new: Schema, old: Schema, result: Comparison) -> list[int]:
-    """Where `new` has each of `old`'s classes. What was lost or added goes into `result`."""
-
-    def classes(schema: Schema) -> dict[tuple[str, str], str]:
-        return {
-            (target.name, class_key(name)): schema.class_name(target, name)
-            for target in schema.targets
-            for name in target.classes
-        }
-
-    new_classes, old_classes = classes(new), classes(old)
-    if lost := [name for key, name in old_classes.items() if key not in new_classes]:
-        result.refusals.append(f"it has lost the classes {', '.join(lost)}")
-    if new.diagnosis.multi_label != old.diagnosis.multi_label:
-        result.refusals.append("one model is single-label and the other multi-label")
-    result.unchecked += [f"the added class {name}" for key, name in new_classes.items() if key not in old_classes]
-    return [list(new_classes).index(key) for key in old_classes if key in new_classes]
+def _mends_sensitivity(new: Scores, old: Scores, terms: Terms) -> bool:
+    """The old one misses the target, and not by chance; and the new one is more sensitive."""
+    reached, before = (scores.metrics.get("refer_sensitivity") or 0 for scores in (new, old))
+    at_most = old.diagnosis.intervals.get("refer_sensitivity", (None, None))[1] or 1
+    return reached >= before if terms.raises_sensitivity else reached > before and at_most < terms.sensitivity
 
 
-def _guard_quality(result: Comparison, new: Scores, old: Scores, reports: int, params: GateParams) -> None:
-    """A guard refuses only if its whole interval is past its limit."""
-    guards: dict[str, tuple[Difference | None, float, float]] = {}
-    for target, scores in old.targets.items():
-        gaps, prefix = new.targets[target].differences(scores), "" if scores is old.diagnosis else f"{target}: "
-        if prefix:
-            guards[prefix + params.metric] = gaps.get(params.metric), params.margin, scores.cases
-        for name, figures in scores.classes.items():
-            guards[f"{prefix}recall of {name}"] = (
-                gaps.get(f"recall of {name}"),
-                params.recall_drop,
-                figures["cases"] or 0,
-            )
-    if old.reports.metrics:
-        guards["ROUGE-L"] = new.reports.differences(old.reports).get("rouge_l"), params.report_drop, reports
-    for name, (gap, limit, cases) in guards.items():
-        if gap is None or cases < params.min_cases:
-            result.unchecked.append(f"{name}, with {cases:.0f} cases")
-            continue
-        result.figures[name] = gap
-        if (gap.interval[1] or 0) < -limit:
-            result.refusals.append(f"{name} falls: {_format(gap)}")
+def _weigh(result: Comparison, new: Scores, old: Scores, params: GateParams, must_be_better: bool) -> None:
+    gaps, metric = new.diagnosis.gaps(old.diagnosis), result.metric
+    main = Difference.of(gaps[metric]) if metric in gaps else None
+    if not main or (low := main.interval[0]) is None or (high := main.interval[1]) is None:
+        result.deferrals.append(f"{metric} is undefined on these cases")
+        return
+    result.figures[metric] = main
+    result.support = support = _support(gaps, metric)
+    is_tie = main.value >= 0 and low >= -TIE and support >= CLEARLY_WORSE
+    is_better = low > 0 or is_tie or (support >= BETTER and main.value >= -params.margin and high >= 0)
+    is_no_worse = low >= -params.margin or (support >= NOT_WORSE and main.value >= -params.margin)
+    if is_better or (is_no_worse and not must_be_better):
+        return
+    if high < 0:
+        result.refusals.append(f"its {metric} is lower")
+    elif support < CLEARLY_WORSE:
+        result.refusals.append("it is worse, with AUROC and log loss taken into account")
+    elif main.value < -params.margin:
+        result.deferrals.append(f"its {metric} is lower by more than gate.margin, {params.margin}, perhaps by chance")
+    else:
+        result.deferrals.append(f"these cases do not show that it is {'better' if must_be_better else 'no worse'}")
 
 
-def _guard_speed(result: Comparison, slowdown: np.ndarray, cases: Sequence[Case], params: GateParams) -> None:
-    # A geometric mean, since a stall of the machine multiplies one case's time.
-    draws = bootstrap(
-        lambda weights: {"": np.exp(weights @ np.log(slowdown) / weights.sum(1))},
-        [case.patient for case in cases],
-        RESAMPLES,
-    )
-    figure = result.figures["slowdown"] = Difference.of(draws[""])
-    if (figure.interval[0] or 0) > params.latency_ratio:
-        result.deferrals.append(f"it takes {figure.value:.1f} times as long")
+def _support(gaps: dict[str, np.ndarray], metric: str) -> float:
+    """On a small hold-out a metric of decisions rests on the few cases where two models differ.
 
-
-def _format(figure: Difference) -> str:
-    low, high = (np.nan if bound is None else bound for bound in figure.interval)
-    return f"{figure.value:+.3f} (95% interval {low:+.3f} to {high:+.3f})"
+    AUROC and log loss draw on every case. Log loss is the least noisy, and AUROC cannot be won by calibration alone.
+    Each gap is put in units of its own standard error, and they are summed.
+    """
+    signs = {metric: 1, "refer_auroc" if metric.startswith("refer") else "auroc": 1, "log_loss": -1}
+    draws = [sign * np.nan_to_num(gaps[name][1:], nan=gaps[name][0]) for name, sign in signs.items() if name in gaps]
+    total = np.sum([values / max(values.std(), 1e-6) for values in draws], axis=0)
+    return round(float((np.sign(total).mean() + 1) / 2), 3)

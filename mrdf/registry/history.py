@@ -10,11 +10,14 @@ from pydantic import BaseModel
 from mrdf.core import paths
 from mrdf.core.errors import InputError
 from mrdf.core.files import Record, digest_of
+from mrdf.data.forgotten import Forgotten
 
 BUNDLE_TAG = "mrdf.bundle"
 CROWNED_TAG = "mrdf.crowned"
 WITHDRAWN_TAG = "mrdf.withdrawn"
 GATE_TAG = "mrdf.gate"
+REFIT_TAG = "mrdf.refit_of"
+FORGOTTEN_TAG = "mrdf.trained_on_forgotten"
 BUNDLE_IN_MODEL = "artifacts/bundle"
 
 
@@ -33,6 +36,11 @@ class Version(BaseModel):
     @property
     def withdrawn(self) -> bool:
         return self.tags.get(WITHDRAWN_TAG) == "true"
+
+    @property
+    def is_marked(self) -> bool:
+        """Whether it was trained on a patient who has since been forgotten. MLflow's tag only shows this."""
+        return self.bundle_id in Forgotten.read().bundles
 
     @property
     def local_bundle(self) -> Path | None:

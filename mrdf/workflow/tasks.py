@@ -21,8 +21,7 @@ from mrdf.core.errors import InputError
 from mrdf.core.processes import end_with
 from mrdf.data.checks.findings import Summary
 from mrdf.inference.bundle import MANIFEST, Manifest
-from mrdf.registry.history import CROWNED_TAG, GATE_TAG
-from mrdf.registry.promotion import run_gate
+from mrdf.registry.promotion import champion_is_marked, run_gate, waiting_versions
 from mrdf.registry.versions import Registry
 from mrdf.workflow import dvc_driver as dvc
 from mrdf.workflow.cluster import run_on_ray
@@ -32,6 +31,7 @@ from mrdf.workflow.stages.ingest import UNATTENDED
 
 WAIT_SECONDS = 5
 NOTIFY_SECONDS = 60
+OUTCOMES = {"passed": "the new champion", "refused": "refused", "deferred": "refused for now, and will be judged again"}
 
 
 def _drop_expected_traceback(record: logging.LogRecord) -> bool:
@@ -69,19 +69,22 @@ def exclusive_run(flow: str) -> Iterator[list[str]]:
         finally:
             run.save(paths.LAST_RUN)
             if run.state == "failed":
-                _notify(run)
+                _notify(run.text())
             create_markdown_artifact(
                 "\n".join(f"    {line}" for line in run.text().splitlines()), key=f"{flow}-summary"
             )
 
 
-def _notify(run: LastRun) -> None:
+def _notify(text: str) -> bool:
+    """Returns whether it was sent."""
     try:
         if command := load_params().schedule.notify:
-            subprocess.run(command, input=run.text().encode(), timeout=NOTIFY_SECONDS, check=True)
+            subprocess.run(command, input=text.encode(), timeout=NOTIFY_SECONDS, check=True)
+            return True
     except (InputError, OSError, subprocess.SubprocessError) as error:
         # The error's text is left out, because it quotes the command, which may hold a secret.
         get_run_logger().error("schedule.notify did not run: %s", type(error).__name__)
+    return False
 
 
 @task(
@@ -160,18 +163,16 @@ def measure_drift() -> list[str]:
 
 @task(cache_policy=NO_CACHE)
 def judge_challenger() -> list[str]:
-    """Put the challenger through the gate, which promotes it if it passes."""
-    params = load_params()
+    """Put the challenger through the gate; if it fails, the versions that were waiting for more cases."""
+    params, lines = load_params(), []
     registry = Registry.open(params)
-    version = registry.resolve("challenger")
-    # A version that was refused, or withdrawn by a person, must not come back by itself.
-    tags = registry.versions()[version].tags
-    if CROWNED_TAG in tags or tags.get(GATE_TAG, "deferred") != "deferred":
-        return [f"No challenger to judge. The champion is version {registry.aliases().get('champion', 'none')}."]
-    verdict = run_gate(registry, version, params)
-    outcomes = {
-        "passed": "the new champion",
-        "refused": "refused",
-        "deferred": "refused for now, and will be judged again",
-    }
-    return [*verdict.lines(), f"Version {version} is {outcomes[verdict.outcome]}."]
+    for version in waiting_versions(registry):
+        verdict = run_gate(registry, version, params)
+        lines += [*verdict.lines(), f"Version {version} is {OUTCOMES[verdict.outcome]}."]
+        if verdict.passed:
+            break
+    champion = registry.aliases().get("champion", "none")
+    if champion_is_marked(registry):
+        fault = f"Version {champion} was trained on a forgotten patient, and no version is fit to replace it."
+        raise InputError("\n".join([fault, *lines]))
+    return lines or [f"No challenger to judge. The champion is version {champion}."]

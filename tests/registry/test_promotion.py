@@ -3,10 +3,9 @@
 import shutil
 import threading
 import time
+from dataclasses import replace
 
 import httpx
-import numpy as np
-import onnx
 import pytest
 from PIL import Image
 
@@ -14,15 +13,16 @@ from mrdf import Predictor
 from mrdf.config.params import load_params
 from mrdf.core import paths
 from mrdf.core.errors import InputError
-from mrdf.core.files import file_digest
 from mrdf.data.checked import CheckedCases
+from mrdf.data.forgotten import Forgotten
 from mrdf.data.images.identity import fingerprint
 from mrdf.data.splits import Splits
 from mrdf.inference.bundle import Manifest
 from mrdf.inference.predictor import BundlePredictor
 from mrdf.registry.cohort import Cohort
 from mrdf.registry.history import BUNDLE_TAG
-from mrdf.registry.promotion import run_gate
+from mrdf.registry.promotion import run_gate, waiting_versions
+from mrdf.registry.refit import register_refit
 from mrdf.registry.versions import Registry
 from tests.helpers import read_rows, run, serving, uploads, write_rows
 
@@ -34,12 +34,9 @@ def registry(workspace, monkeypatch):
     registry = Registry.open(load_params())
     first = registry.versions()["1"]
     folder = shutil.copytree("work/bundle", workspace / "mixed", copy_function=shutil.copyfile)
-    fusion = onnx.load(folder / "fusion.onnx")
-    (weight,) = (tensor for tensor in fusion.graph.initializer if tensor.name.endswith("classifier.weight"))
-    weight.CopyFrom(onnx.numpy_helper.from_array(np.roll(onnx.numpy_helper.to_array(weight), 1, 0), weight.name))
-    onnx.save(fusion, folder / "fusion.onnx")
     manifest = Manifest.load(folder / "bundle.json")
-    manifest.id, manifest.files["fusion.onnx"] = "mixed", file_digest(folder / "fusion.onnx")
+    classes = manifest.layout.diagnosis.classes
+    manifest.id, classes[:] = "mixed", [*classes[1:], classes[0]]
     manifest.save(folder / "bundle.json")
     shutil.copy(paths.cohort_path(first.tags[BUNDLE_TAG]), paths.cohort_path("mixed"))
     registry.set_alias("challenger", registry.add(folder, "mixed", first.run_id, {"beats_trivial": "true"}, ""))
@@ -138,3 +135,39 @@ def test_after_a_failed_run_the_gate_names_the_cause_and_does_not_refuse(registr
     run(workspace, "dvc", "repro", "split", status=255)
     assert "dvc repro split" in run(workspace, "mrdf", "promote", status=2).stderr
     assert "mrdf.gate" not in registry.versions()["2"].tags
+
+
+def test_cases_that_came_after_both_versions_count_unless_only_a_review_labelled_them(registry):
+    checked, sides = CheckedCases.load(paths.CHECKED), Splits.load(paths.SPLITS).sides
+    later = {case.patient for case in checked.cases[:20] if sides[case.id] != "holdout"}
+    for path in map(paths.cohort_path, ("mixed", registry.versions()["1"].bundle_id)):
+        Cohort.load(path).without(later).save(path)
+    for case in checked.cases:
+        case.from_review = sides[case.id] == "holdout"
+    checked.save(paths.CHECKED)
+    (result,) = run_gate(registry, "2", load_params()).comparisons
+    assert (result.cases, result.patients) == (sum(case.patient in later for case in checked.cases), len(later))
+    assert "only a review has labelled do not count" in result.notes[-1]
+
+
+def test_a_champion_that_saw_a_forgotten_patient_gives_way_to_any_model_but_an_unfit_one(registry):
+    params, first = load_params(), registry.versions()["1"].bundle_id
+    Forgotten(bundles={first}).save(paths.FORGOTTEN)
+    assert run_gate(registry, "2", params).outcome == "refused" and waiting_versions(registry) == ["2"]
+    params.gate.min_patients = 1000
+    assert run_gate(registry, "2", params).passed
+    assert "trained on a forgotten patient" in registry.versions()["2"].tags["mrdf.crowned"]
+
+
+def test_a_refit_is_judged_on_its_sites_other_cases_whose_ids_may_be_ours_too(registry, workspace):
+    params, parent, cases = load_params(), registry.versions()["1"].bundle_id, CheckedCases.load(paths.CHECKED).cases
+    held_out = Splits.load(paths.SPLITS).holdout(cases)
+    ours = Cohort.load(paths.cohort_path(parent)).patients
+    site = [replace(case, patient_id=patient) for case, patient in zip(held_out[:30], ours, strict=False)]
+    manifest = Manifest.load(workspace / "mixed/bundle.json").model_copy(update={"id": "refitted"})
+    manifest.save(workspace / "mixed/bundle.json")
+    number = register_refit(params, workspace / "mixed", parent, site[:8], site[8:])
+    assert (number, registry.aliases()) == ("3", {"champion": "1", "challenger": "2"})
+    assert len(Cohort.load(paths.cohort_path("refitted")).patients) == len(ours) + 8
+    (result,) = run_gate(registry, number, params).comparisons
+    assert result.cases == 22 and "its f1 is lower" in result.refusals

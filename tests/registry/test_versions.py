@@ -7,6 +7,8 @@ import mlflow
 import pytest
 
 from mrdf.registry import model_files
+from mrdf.registry.history import GATE_TAG
+from mrdf.registry.promotion import waiting_versions
 from tests.registry.stand_ins import add_version, served
 
 
@@ -52,3 +54,14 @@ def test_refreshed_code_loads_and_a_kill_leaves_the_old_code_whole(rolled_back, 
     assert rolled_back.refresh_code() == ["1"]
     assert load().unwrap_python_model().predictor == "good"
     assert len(list(folder.glob("code*"))) == len(list(folder.glob("*.py"))) == 1
+
+
+def test_a_flow_judges_again_the_latest_versions_that_lacked_evidence_and_never_a_withdrawn_one(rolled_back):
+    assert waiting_versions(rolled_back) == []
+    for number, outcome in enumerate(["deferred", "deferred", "refused", "deferred", "refused"]):
+        rolled_back.set_tag(version := add_version(rolled_back, f"month {number}"), GATE_TAG, outcome)
+    rolled_back.set_alias("challenger", version)
+    assert waiting_versions(rolled_back) == ["8", "6"]
+    rolled_back.set_champion("6", "Passed the gate.")
+    rolled_back.set_tag("9", GATE_TAG, "deferred")
+    assert waiting_versions(rolled_back) == ["9", "8"]
