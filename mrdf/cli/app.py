@@ -56,6 +56,7 @@ for command in (
     operate.ui,
     operate.fetch,
     operate.clean,
+    operate.forget,
 ):
     app.command(cls=StrictCommand)(command)
 app.command(hidden=True)(prepare_workspace.stage)

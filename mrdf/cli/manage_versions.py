@@ -12,6 +12,7 @@ from mrdf.core.errors import InputError
 from mrdf.core.terminal import printable
 
 if TYPE_CHECKING:
+    from mrdf.registry.history import Version
     from mrdf.registry.versions import Registry
 
 
@@ -25,12 +26,12 @@ def _open_registry() -> "Registry":
 def export(folder: Annotated[Path, Argument(metavar="DIR")], model: Model = None) -> None:
     """Copy the champion out as a self-contained bundle."""
     from mrdf.inference.bundle import read_manifest
-    from mrdf.registry.registered_predictor import locate_bundle
+    from mrdf.registry.registered_predictor import locate_bundle, warn_if_marked
 
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty. Give a new folder.")
     source, version = locate_bundle(model)
-    read_manifest(source)
+    warn_if_marked(read_manifest(source))
     shutil.copytree(source, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
     # A bundle holds no case and is meant to be passed on, so it is readable whatever the umask.
     for path in (folder, *folder.rglob("*")):
@@ -43,7 +44,7 @@ def models() -> None:
     from datetime import datetime
 
     from mrdf.config.params import load_params
-    from mrdf.registry.history import CROWNED_TAG, GATE_TAG
+    from mrdf.registry.history import GATE_TAG
     from mrdf.registry.lookup import current_history
     from mrdf.study.tables import Table
     from mrdf.workflow.last_run import LastRun
@@ -56,7 +57,7 @@ def models() -> None:
             ", ".join(history.aliases_of(number)),
             f"{datetime.fromtimestamp(version.creation_timestamp / 1000):%Y-%m-%d %H:%M}",
             *(version.tags.get(tag, "") for tag in ("cases", "cv_f1", GATE_TAG)),
-            "Withdrawn by rollback." if version.withdrawn else version.tags.get(CROWNED_TAG, ""),
+            _note(version),
         ]
         for number, version in history.versions.items()
     ]
@@ -64,6 +65,17 @@ def models() -> None:
     print(printable(table.text()) if rows else f"No model is registered as {history.name} yet.")
     if paths.LAST_RUN.exists():
         print(printable(LastRun.load(paths.LAST_RUN).text()))
+
+
+def _note(version: "Version") -> str:
+    from mrdf.registry.history import CROWNED_TAG, REFIT_TAG
+
+    notes = {
+        "Trained on a forgotten patient.": version.is_marked,
+        f"Refit of version {version.tags.get(REFIT_TAG)}.": REFIT_TAG in version.tags,
+        "Withdrawn by rollback." if version.withdrawn else version.tags.get(CROWNED_TAG, ""): True,
+    }
+    return " ".join(note for note, applies in notes.items() if applies)
 
 
 def promote(
@@ -92,7 +104,8 @@ def promote(
             verdict = run_gate(registry, number, load_params())
             print(printable("\n".join(verdict.lines())))
             if not verdict.passed:
-                print(f"Version {number} is refused. To override: mrdf promote {number} --force --reason '...'")
+                when = " for now" if verdict.outcome == "deferred" else ""
+                print(f"Version {number} is refused{when}. To override: mrdf promote {number} --force --reason '...'")
                 raise Exit(1)
     print(f"Version {number} is the champion.")
 

@@ -1,4 +1,4 @@
-"""run, schedule, ui, fetch and clean."""
+"""run, schedule, ui, fetch, clean and forget."""
 
 import json
 import os
@@ -177,12 +177,9 @@ def clean(
     from mrdf.config.params import load_params
     from mrdf.core.processes import child_environment
     from mrdf.registry.versions import Registry
-    from mrdf.workflow.dvc_driver import dvc_is_running
-    from mrdf.workflow.last_run import flow_is_running
 
     params, free = load_params(), shutil.disk_usage(os.curdir).free
-    if flow_is_running() or dvc_is_running():
-        raise InputError("A run is using this workspace. Clean it when that has ended.")
+    _require_idle()
     shutil.rmtree(paths.CACHE, ignore_errors=True)
     for leftover in (*paths.CHECKPOINTS.glob(".*.part"), *paths.CHECKPOINTS.glob("*.damaged")):
         leftover.unlink()
@@ -193,3 +190,32 @@ def clean(
     if versions:
         print(f"Deleted versions: {', '.join(Registry.open(params).prune()) or 'none'}")
     print(f"Freed {max(0, shutil.disk_usage(os.curdir).free - free) / 1e6:,.0f} MB.")
+
+
+def forget(
+    patient_ids: Annotated[list[str], Argument(metavar="PATIENT_ID...")],
+    even_if_unknown: Annotated[
+        bool, Option("--even-if-unknown", help="Keep out a patient who has no case yet.")
+    ] = False,
+) -> None:
+    """Erase patients who withdrew their consent, keep them out, and mark the versions that were trained on them."""
+    from filelock import FileLock
+
+    from mrdf.config.params import load_params
+    from mrdf.data.names import patient_key
+    from mrdf.workflow.withdrawal.forget import forget_patients
+
+    params = load_params()
+    if not all(map(patient_key, patient_ids)):
+        raise InputError("A patient's id is blank.")
+    _require_idle()
+    with FileLock(paths.FLOW_LOCK):
+        print(printable("\n".join(forget_patients(params, patient_ids, even_if_unknown))))
+
+
+def _require_idle() -> None:
+    from mrdf.workflow.dvc_driver import dvc_is_running
+    from mrdf.workflow.last_run import flow_is_running
+
+    if flow_is_running() or dvc_is_running():
+        raise InputError("A run is using this workspace. Try again when that has ended.")

@@ -62,9 +62,9 @@ class Registry:
         return next((number for number, version in self.versions().items() if version.bundle_id == bundle_id), None)
 
     def past_champions(self) -> list[str]:
-        """Versions that have been the champion, the present one too, less those withdrawn."""
-        versions = self.versions().items()
-        return [number for number, version in versions if CROWNED_TAG in version.tags and not version.withdrawn]
+        """Versions that have been the champion, the present one too, less those withdrawn or marked."""
+        crowned = {number: version for number, version in self.versions().items() if CROWNED_TAG in version.tags}
+        return [number for number, version in crowned.items() if not (version.withdrawn or version.is_marked)]
 
     def set_alias(self, alias: str, number: str) -> None:
         with self._changing():
@@ -96,6 +96,11 @@ class Registry:
             if not {"previous", "champion"} <= history.aliases.keys():
                 raise InputError(f"{self.name} has no previous champion to go back to. See `mrdf models`.")
             restored, withdrawn = history.aliases["previous"], history.aliases["champion"]
+            if history.versions[restored].is_marked:
+                raise InputError(
+                    f"Version {restored} was trained on a patient who has been forgotten, so it is not restored. "
+                    f"If it must serve all the same: mrdf promote {restored} --force --reason '...'"
+                )
             # A second rollback must go further back, not return to what was withdrawn.
             earlier = [
                 number for number in self.past_champions() if int(number) < int(restored) and number != withdrawn
@@ -111,14 +116,19 @@ class Registry:
         return restored, withdrawn
 
     def prune(self) -> list[str]:
-        """Delete the versions that have no alias and that the gate does not compare with. Runs are kept."""
+        """Delete the versions that have no alias and that the gate does not compare with. Runs are kept.
+
+        Of those that were trained on a forgotten patient, only the champion is spared.
+        """
         with self._changing() as history:
-            needed = {*history.aliases.values(), *self.past_champions()}
+            needed = {number for number in history.aliases.values() if not history.versions[number].is_marked}
+            needed |= {history.aliases.get("champion", ""), *self.past_champions()}
             unneeded = [number for number in history.versions if number not in needed]
             for number in unneeded:
                 self.client.delete_model_version(self.name, number)
                 if (folder := history.versions[number].folder) and folder.exists():
                     shutil.rmtree(folder)
+                paths.site_cases_path(history.versions[number].bundle_id).unlink(missing_ok=True)
         return unneeded
 
     def add(self, bundle: Path, bundle_id: str, run_id: str, tags: dict[str, str], description: str) -> str:

@@ -38,13 +38,18 @@ def set_up_git(folder: Path, created: list[str], data_files: Iterable[Path]) -> 
         _git(folder, "init")
         _git(folder, "add", "--force", ".gitignore", *created)
         _git(folder, *AUTHOR, "commit", "-m", "Create the workspace")
-    root, exclude = _git(folder, "rev-parse", "--show-toplevel", "--git-path", "info/exclude").splitlines()
+    root = _git(folder, "rev-parse", "--show-toplevel").removesuffix("\n")
     inside = (path.relative_to(root) for path in data_files if path.is_relative_to(root))
     # This list is never committed, so it may name them.
     _append(
-        folder / exclude,
+        exclude_file(folder),
         "".join(sorted({"/" + re.sub(r"[\\\[\]]| $", r"\\\g<0>", path.as_posix()) + "\n" for path in inside})),
     )
+
+
+def exclude_file(folder: Path) -> Path:
+    """Where `set_up_git` listed the user's files."""
+    return folder / _git(folder, "rev-parse", "--git-path", "info/exclude", check=False).strip()
 
 
 def _git(folder: Path, *arguments: str, check: bool = True) -> str:

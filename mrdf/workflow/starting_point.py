@@ -34,7 +34,10 @@ class Start:
 
     @classmethod
     def find(cls, reference: str, params: Params) -> "Start":
-        folder, version = fetch_bundle(f"models:/{params.registered_name}/{reference}")
+        try:
+            folder, version = fetch_bundle(f"models:/{params.registered_name}/{reference}")
+        except InputError as error:
+            raise InputError(f"params.yaml: train.start_from cannot be used, so set it to null. {error}") from None
         manifest = read_manifest(folder)
         if manifest.id in Forgotten.read().bundles:
             raise InputError(

@@ -47,14 +47,18 @@ def join_cases(sheet: Sheet, max_views: int, frame: Frame = None) -> list[Case]:
 
 
 def with_all_patient_ids(sheet: Sheet) -> list[tuple[Case, set[str]]]:
-    """Each row, with every id that its case's patient goes by: in any of its rows, and once eyes are linked."""
+    """Each row, with the ids that its patient goes by: the sheet's, and the one that linking the eyes gives."""
     cases = group_by_id(sheet.rows)
     patients, crowded, _ = _links(cases, sheet.columns.eye_pattern)
-    ids = {
-        case_id: {name for row in rows for name in (row.patient_id, patients.get(row.patient, "")) if name}
-        for case_id, rows in cases.items()
-    }
-    return [(row, (ids[row.id] if row.id else set()) - crowded | {row.patient_id} - {""}) for row in sheet.rows]
+
+    def ids(row: Case) -> set[str]:
+        # A long sheet may name the patient on one row of a case.
+        naming = [row] if row.patient_id or not row.id else cases[row.id]
+        return (
+            {each.patient_id for each in naming} | {patients.get(each.patient, "") for each in naming} - crowded
+        ) - {""}
+
+    return [(row, ids(row)) for row in sheet.rows]
 
 
 def _links(cases: dict[str, list[Case]], eye_pattern: str | None) -> tuple[dict[str, str], set[str], int]:

@@ -73,10 +73,11 @@ def read_own_sheets(params: Params) -> Sheet:
 def _leave_out(sheet: Sheet, forgotten: Forgotten) -> int:
     if not forgotten.patients:
         return 0
-    cases = {row.id for row, patient_ids in with_all_patient_ids(sheet) if any(map(forgotten.has, patient_ids))}
-    cases |= {row.id for row in sheet.rows if forgotten.has("", (view.digest for view in row.images))}
-    sheet.rows = [row for row in sheet.rows if row.id not in cases]
-    return len(cases)
+    before = {row.id for row in sheet.rows}
+    by_image = {row.id for row in sheet.rows if forgotten.has("", (view.digest for view in row.images))}
+    rows = with_all_patient_ids(sheet)
+    sheet.rows = [row for row, patient_ids in rows if not (row.id in by_image or any(map(forgotten.has, patient_ids)))]
+    return len(before - {row.id for row in sheet.rows})
 
 
 def hash_images(cases: Iterable[Case], memo: Path) -> None:

@@ -1,0 +1,1 @@
+"""`mrdf forget`: finding what a workspace holds of a patient, and erasing it."""
