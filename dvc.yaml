@@ -166,9 +166,15 @@ stages:
       - results/registration.json
       - work/out_of_fold
       - work/bundle
+      - work/checked.json
+      - work/holdout.npz
     params: [evaluation]
     outs:
       - results/report.html
       - results/tables:
           # People keep their own files here too.
           persist: true
+      - results/figures:
+          persist: true
+      - results/holdout.csv
+      - results/suspect_labels.csv

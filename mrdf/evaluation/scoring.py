@@ -122,8 +122,7 @@ def score(
             metrics, rouge = reports.score([case.report for case in cases], drafts)
             scores.reports.metrics = metrics | {"distinct_reports": rounded(len(set(drafts)) / len(drafts))}
             scores.reports.add_draws(resample(partial(_mean, "rouge_l", rouge)))
-        if hasattr(predictions, "readings"):  # TEMPORARY
-            scores.reports.add_draws(resample(DraftMeasures(predictions, cases)))
+        scores.reports.add_draws(resample(DraftMeasures(predictions, cases)))
         scores.reports.intervals = _widen_perfect(scores.reports.intervals, patients.max() + 1)
     return scores
 

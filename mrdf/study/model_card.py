@@ -3,10 +3,10 @@
 import re
 
 from mrdf.data.checks.findings import NO_PATIENT_COLUMN, Summary
-from mrdf.evaluation.scoring import Estimates
+from mrdf.evaluation.scoring import Estimates, Scores
 from mrdf.evaluation.summary import BundleFigures
 from mrdf.inference.bundle import Manifest
-from mrdf.study.tables import TITLES, with_interval
+from mrdf.study.clinical_tables import metric_table
 
 LIMITS = [
     "This is research software, not a medical device. A clinician must check every result.",
@@ -53,16 +53,24 @@ def model_card(manifest: Manifest, figures: BundleFigures, data: Summary, backbo
     )
 
 
-def _table(title: str, columns: dict[str, Estimates]) -> str:
-    metrics = dict.fromkeys(name for column in columns.values() for name in column.metrics)
-    rows = [
+def refitted_card(manifest: Manifest, fitted: int, scores: Scores, parent_card: str) -> str:
+    column = f"This bundle, on {scores.cases} other cases of that site"
+    return "\n\n".join(
         [
-            TITLES[name],
-            *(with_interval(name, column.metrics.get(name), column.intervals.get(name)) for column in columns.values()),
+            f"# {manifest.name}, refitted for one site",
+            f"Bundle {manifest.id[:12]} has the weights of the model below. Its calibration, operating point and "
+            f"review rule were fitted again on {fitted:,} cases of another site, and are meant for that site alone.",
+            "In brackets, 95% intervals.",
+            *(_table(_escape(name), {column: target}) for name, target in scores.targets.items()),
+            "## The model before the refit",
+            re.sub(r"(?m)^#", "###", parent_card),
         ]
-        for name in metrics
-    ]
-    return "\n".join(f"| {' | '.join(row)} |" for row in ([title, *columns], ["---"] * (1 + len(columns)), *rows))
+    )
+
+
+def _table(title: str, columns: dict[str, Estimates]) -> str:
+    rows = [title, *columns], ["---"] * (1 + len(columns)), *metric_table(columns).rows
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def _escape(text: str) -> str:

@@ -50,8 +50,8 @@ TITLES = {
     "empty_rate": "Empty (%)",
 }
 COSTS = ("params_millions", "test_seconds", "ms_per_case")
-SINGLE_LABEL = ("accuracy", "f1", "precision", "recall", *COSTS)
-MULTI_LABEL = ("accuracy", "f1", "mf1", "mp", "mr", *COSTS)
+SINGLE_LABEL = ("accuracy", "f1", "precision", "recall")
+MULTI_LABEL = ("accuracy", "f1", "mf1", "mp", "mr")
 REPORTS = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider", "distinct_reports")
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$", "−": "$-$"}
 
@@ -91,6 +91,15 @@ class Table:
         return "\n".join([opening, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
 
 
+@dataclass
+class Section:
+    name: str
+    """Of its CSV and LaTeX files."""
+    title: str
+    table: Table
+    note: str = ""
+
+
 def over_folds(variants: dict[str, VariantSummary], metrics: tuple[str, ...]) -> Table:
     def cell(summary: VariantSummary, metric: str) -> str:
         spread = summary.over_folds[metric]
@@ -105,9 +114,11 @@ def over_folds(variants: dict[str, VariantSummary], metrics: tuple[str, ...]) ->
     return Table(["Model", *(TITLES[metric] for metric in metrics)], rows)
 
 
-def paper_tables(variants: dict[str, VariantSummary], multi_label: bool) -> dict[str, Table]:
+def paper_tables(variants: dict[str, VariantSummary], multi_label: bool, metric: str) -> dict[str, Table]:
+    """`metric` is the study's, which gets a column if the paper has none for it."""
+    metrics = dict.fromkeys([*(MULTI_LABEL if multi_label else SINGLE_LABEL), metric, *COSTS])
     tables = {
-        "classification": over_folds(variants, MULTI_LABEL if multi_label else SINGLE_LABEL),
+        "classification": over_folds(variants, tuple(metrics)),
         "reports": over_folds(variants, REPORTS),
     }
     return {name: table for name, table in tables.items() if table.rows}

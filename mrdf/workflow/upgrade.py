@@ -41,8 +41,10 @@ STAGE_EDITS: list[tuple[str, str, str | None, list[Any]]] = [
     ("ablation", "deps", "work/candidates", ["work/out_of_fold"]),
     ("baselines", "deps", "work/candidates", ["work/out_of_fold", "work/code/files_of_candidates"]),
     ("report", "deps", "work/candidates", ["work/out_of_fold"]),
-    ("report", "deps", "work/holdout.json", ["work/bundle"]),
+    ("report", "deps", "work/holdout.json", ["work/bundle", "work/checked.json", "work/holdout.npz"]),
     ("report", "outs", "results/tables", [{"results/tables": {"persist": True}}]),
+    ("report", "outs", None, [{"results/figures": {"persist": True}}]),
+    ("report", "outs", None, ["results/holdout.csv", "results/suspect_labels.csv"]),
 ]
 FLOW_NAMES = {"mrdf.operations.tasks": "mrdf.workflow.tasks", "sole_run": "exclusive_run"}
 # How the two files began that held reports with their identifiers.

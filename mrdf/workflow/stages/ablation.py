@@ -37,4 +37,4 @@ def run(params: Params) -> None:
     metrics = {name: headline_metrics(summary) for name, summary in variants.items()}
     write_json(paths.ABLATION_METRICS, {"format": FORMAT, "synthetic": dataset.synthetic, "ablations": metrics})
     if variants:
-        show(evaluation.variants | variants, dataset)
+        show(evaluation.variants | variants, dataset, settings.metric)

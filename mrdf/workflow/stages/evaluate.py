@@ -1,7 +1,5 @@
 """Calibrate and score the candidates' folds, and choose the best."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from mrdf.config.evaluation_params import EvaluationParams
@@ -15,6 +13,7 @@ from mrdf.evaluation.curves import calibration_curve
 from mrdf.evaluation.report_metrics import ReportScorer
 from mrdf.evaluation.scoring import cases_of, score, target_outcomes
 from mrdf.evaluation.summary import Evaluation, Spread, VariantSummary, summarize, trivial_predictions
+from mrdf.study.single_cases import write_predictions
 from mrdf.study.tables import paper_tables
 from mrdf.training.out_of_fold import predict_out_of_fold
 from mrdf.workflow.stages.folds import fold_folder
@@ -56,10 +55,10 @@ def run(params: Params) -> None:
     )
     outcomes, known = next(target_outcomes(predictions, cases_of(predictions, dataset.cases)))
     _write_plots(variants[best], calibration_curve(outcomes[known]))
-    _write_predictions(predictions, dataset)
+    write_predictions(paths.CROSS_VALIDATED, predictions, dataset.cases)
     if len(shares := results[best].calibrator.head_shares) > 1:
         say(f"The paper's classifier has {shares[0][0]:.0%} of the say in the diagnosis, and the other heads the rest.")
-    show(variants, dataset)
+    show(variants, dataset, settings.metric)
 
 
 def headline_metrics(summary: VariantSummary) -> dict[str, dict[str, float | None]]:
@@ -70,9 +69,9 @@ def headline_metrics(summary: VariantSummary) -> dict[str, dict[str, float | Non
     }
 
 
-def show(variants: dict[str, VariantSummary], dataset: Dataset) -> None:
+def show(variants: dict[str, VariantSummary], dataset: Dataset, metric: str) -> None:
     say(f"Mean ± standard deviation over folds{', on synthetic data' if dataset.synthetic else ''}:")
-    for table in paper_tables(variants, dataset.layout.diagnosis.multi_label).values():
+    for table in paper_tables(variants, dataset.layout.diagnosis.multi_label, metric).values():
         say(table.text())
 
 
@@ -88,21 +87,3 @@ def _write_plots(best: VariantSummary, calibration: np.ndarray) -> None:
         ["class", "f1"],
         [(name, figures["f1"]) for name, figures in best.pooled.diagnosis.classes.items()],
     )
-
-
-def _write_predictions(predictions: Predictions, dataset: Dataset) -> None:
-    by_id, schema = {case.id: case for case in dataset.cases}, predictions.schema
-    table: dict[str, Iterable[object]] = {"case_id": predictions.case_ids.tolist()}
-    for target, columns in schema.target_columns():
-        truth, given = ("truth", "prediction") if target is schema.diagnosis else (f"truth_{target.name}", target.name)
-        table[truth] = [";".join(by_id[case_id].labels.get(target.name, ())) for case_id in predictions.case_ids]
-        table[given] = [";".join(target.named(flags)) for flags in predictions.decisions[:, columns]]
-        table |= dict(
-            zip(
-                (f"p_{name}" for name in schema.class_names[columns]),
-                predictions.probabilities[:, columns].T,
-                strict=True,
-            )
-        )
-    table["report"] = predictions.drafts.tolist()
-    write_csv(paths.CROSS_VALIDATED, list(table), zip(*table.values(), strict=True))
