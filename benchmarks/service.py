@@ -26,7 +26,7 @@ def client(number: int) -> list[tuple[int, float]]:
 
 
 seconds, memory = int(sys.argv[1]), []
-server = psutil.Popen(["mrdf", "serve", "--port", "0"], stderr=subprocess.PIPE, text=True)
+server = psutil.Popen(["mrdf", "serve", "--port", "0"], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
 try:
     address = next(line for line in server.stderr if line.startswith("Serving")).split()[-1]
     end = time.monotonic() + seconds

@@ -57,7 +57,9 @@ def content_digest(view: View) -> str:
 
 def case_key(case: Case) -> str:
     """Equal only for the same name, patient and images. The views need their digests."""
-    return digest_of(case.id, case.patient, [(view.modality, view.digest, view.frame) for view in case.images])
+    return digest_of(
+        case.id, case.patient, [(view.modality, view.digest, view.frame) for view in case.images if view.digest]
+    )
 
 
 class Records:
@@ -101,6 +103,9 @@ class Records:
         """`replaces` is the number of the decision that the reviewer saw, or 0. `files` are those to copy now."""
         with self._writing() as database:
             if (latest := self.decision(key)) and latest.number != replaces:
+                # The same decision is sent again if the reply to it was lost.
+                if latest.model_copy(update={"number": decision.number, "time": decision.time}) == decision:
+                    return latest
                 raise Conflict(latest)
             self._keep_images(files)
             row = (key, bundle, decision.model_dump_json(exclude={"number"}))
@@ -111,15 +116,20 @@ class Records:
         rows = self._read("SELECT number, json FROM decisions WHERE key = ? ORDER BY number DESC LIMIT 1", key)
         return _decision(*rows[0]) if rows else None
 
-    def answer(self, key: str, bundle: str) -> Answer | None:
-        rows = self._read("SELECT json FROM answers WHERE key = ? AND bundle = ?", key, bundle)
-        return Answer.model_validate_json(rows[0][0]) if rows else None
+    def answered(self, key: str, bundle: str | None = None) -> tuple[Case, Answer] | None:
+        """The case and this bundle's answer to it; by default, any bundle's."""
+        joined = "SELECT cases.json, answers.json FROM answers JOIN cases USING (key)"
+        rows = self._read(f"{joined} WHERE key = ? AND bundle = coalesce(?, bundle)", key, bundle)
+        return (self._case(rows[0][0]), Answer.model_validate_json(rows[0][1])) if rows else None
 
     def last_decision_number(self) -> int:
         return self._read("SELECT coalesce(max(number), 0) FROM decisions")[0][0]
 
     def reviews(self, up_to: int | None = None) -> list[Review]:
-        """Each case's latest decision among those numbered up to `up_to`, oldest first."""
+        """Each case's latest decision among those numbered up to `up_to`, oldest first.
+
+        A case whose files could not be read is left out: there is nothing to train on, and no answer to judge.
+        """
         rows = self._read(
             """SELECT cases.json, answers.json, number, decisions.json
             FROM decisions JOIN cases USING (key) JOIN answers USING (key, bundle)
@@ -133,7 +143,7 @@ class Records:
             decision = _decision(*stored)
             decided = replace(self._case(case), labels=dict(decision.labels), report=decision.report)
             reviews.append(Review(decided, Answer.model_validate_json(answer), decision))
-        return reviews
+        return [review for review in reviews if not review.answer.error]
 
     def cases(self) -> list[Case]:
         """All that were answered. Only an upload or a decided case has a file at its views' paths."""
@@ -150,6 +160,11 @@ class Records:
     def models(self) -> dict[str, ServedModel]:
         rows = self._read("SELECT bundle, json FROM models ORDER BY rowid")
         return {bundle: ServedModel.model_validate_json(text) for bundle, text in rows}
+
+    def model_named(self, version: str) -> ServedModel | None:
+        named = "SELECT bundle FROM answers WHERE json_extract(answers.json, '$.model') = ? LIMIT 1"
+        rows = self._read(f"SELECT json FROM models WHERE bundle = ({named})", version)
+        return ServedModel.model_validate_json(rows[0][0]) if rows else None
 
     def erase(self, is_erased: Callable[[Case], bool]) -> int:
         """Remove these cases for good, with their answers, decisions and images. Returns how many there were."""

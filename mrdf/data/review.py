@@ -13,13 +13,22 @@ def now() -> datetime:
     return datetime.now().astimezone()
 
 
+class ImageSpread(BaseModel):
+    """A Gaussian over the descriptions of one modality's training images."""
+
+    mean: list[float]
+    precision: list[list[float]]
+
+
 class ServedModel(BaseModel):
     """What monitoring needs of a model, which may since have left the registry."""
 
     bundle: str
     layout: Schema
-    training_images: dict[str, list[float]] = {}
-    """The mean description of each modality's."""
+    synthetic: bool = False
+    preparation: str = ""
+    """A hash of the image settings. Descriptions compare only where it is equal."""
+    training_images: dict[str, ImageSpread] = {}
 
 
 class Answer(BaseModel):
@@ -34,8 +43,18 @@ class Answer(BaseModel):
     gradable: bool = True
     refer: bool | None = None
     review_reasons: list[str] = []
+    error: str = ""
+    """Why the case could not be read."""
     images: dict[str, list[float]] = {}
     """The mean description of the case's images, by modality."""
+
+    @property
+    def diagnoses(self) -> list[str]:
+        return next(iter(self.labels.values()))
+
+    @property
+    def flagged(self) -> bool:
+        return bool(self.review_reasons or self.error)
 
 
 class Decision(BaseModel):
@@ -66,6 +85,17 @@ class Review:
             for target, classes in self.decision.labels.items()
             if target not in given or set(classes) != set(given[target])
         ]
+
+    @property
+    def agrees(self) -> bool:
+        """On the diagnosis, or that there can be none."""
+        if self.decision.ungradable:
+            return not self.answer.gradable
+        return next(iter(self.answer.labels)) not in self.corrected_targets
+
+    @property
+    def outcome(self) -> str:
+        return "ungradable" if self.decision.ungradable else "corrected" if self.corrected_targets else "accepted"
 
     @property
     def draft_edited(self) -> bool:

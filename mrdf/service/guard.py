@@ -2,12 +2,16 @@
 
 import hmac
 import ipaddress
+import re
 from urllib.parse import urlsplit
 
 from fastapi import Request
 
 MAX_UPLOAD_BYTES = 200_000_000
+MAX_JSON_BYTES = 1_000_000
 MAX_WAITING = 32
+# The page and its scripts hold no data, and must load before a token can be typed.
+OPEN_PATHS = re.compile(r"/|/health|/openapi\.json|/static/[\w.-]+")
 
 
 class Refusal(Exception):
@@ -36,13 +40,14 @@ def require_same_site(request: Request, token: str | None) -> None:
 
 def require_token(request: Request, token: str | None) -> None:
     given = request.headers.get("authorization", "")
-    if token and not hmac.compare_digest(given.encode(), f"Bearer {token}".encode()):
+    is_valid = hmac.compare_digest(given.encode(), f"Bearer {token}".encode())
+    if token and not is_valid and not OPEN_PATHS.fullmatch(request.scope["path"]):
         raise Refusal(401, "Send the service's token as `Authorization: Bearer <token>`.")
 
 
-def require_size_limit(request: Request) -> None:
+def require_size_limit(request: Request, limit: int) -> None:
     length = request.headers.get("content-length", "")
     if not length.isdigit() or "transfer-encoding" in request.headers:
         raise Refusal(411, "Send the upload with a Content-Length.")
-    if int(length) > MAX_UPLOAD_BYTES:
-        raise Refusal(413, f"The upload is over the limit of {MAX_UPLOAD_BYTES // 10**6} MB a case.")
+    if int(length) > limit:
+        raise Refusal(413, f"The upload is over the limit of {limit // 10**6} MB a case.")

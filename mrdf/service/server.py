@@ -3,17 +3,25 @@
 import socket
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 import uvicorn
 
+from mrdf.core import paths
 from mrdf.core.errors import InputError
 from mrdf.core.terminal import say
+from mrdf.data.records import Records
 from mrdf.registry.registered_predictor import Predictor, locate_bundle
 from mrdf.service.guard import is_loopback
+from mrdf.service.observability import AccessLog
+from mrdf.service.recorder import Recorder
 from mrdf.service.routes import create_app
+from mrdf.service.worklist import Source, Worklist
 
 POLL_SECONDS = 3.0
 MIN_TOKEN_LENGTH = 16
+# A stalled client must not keep the service from stopping.
+SHUTDOWN_SECONDS = 20
 
 
 class ModelWatcher:
@@ -39,7 +47,9 @@ class ModelWatcher:
                 last_error = str(error)
 
 
-def serve_forever(model: str | None, host: str, port: int, token: str | None) -> None:
+def serve_forever(
+    model: str | None, host: str, port: int, token: str | None, record: bool = False, source: Source | None = None
+) -> None:
     if not is_loopback(host) and len(token or "") < MIN_TOKEN_LENGTH:
         raise InputError(
             f"To listen on {host}, beyond this machine, "
@@ -51,9 +61,16 @@ def serve_forever(model: str | None, host: str, port: int, token: str | None) ->
     except (OSError, OverflowError) as error:
         raise InputError(f"Cannot listen on {host}:{port}: {error}. Try another --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    recorder = Recorder(Records(paths.RECORDS) if record else None)
+    worklist = Worklist(source, lambda: watcher.predictor, recorder) if source else None
+    if record:
+        say(f"Keeping answers, decisions and their images in {Path.cwd() / paths.RECORDS}")
+    elif worklist:
+        say("Without --record, the doctors' decisions last only until the service stops.")
+    app = create_app(lambda: watcher.predictor, token, recorder, worklist, AccessLog())
     threading.Thread(target=watcher.watch, args=[stop], daemon=True).start()
     say(f"Serving {watcher.predictor.version} at http://{host}:{listener.getsockname()[1]}")
-    config = uvicorn.Config(create_app(lambda: watcher.predictor, token), log_level="warning")
+    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=SHUTDOWN_SECONDS)
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
     stop.set()

@@ -5,10 +5,7 @@ import re
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
-
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
-expect.set_options(timeout=20_000)
+from playwright.sync_api import expect
 
 DROP = """(target, files) => {
   const dataTransfer = new DataTransfer();
@@ -16,12 +13,6 @@ DROP = """(target, files) => {
   target.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
 }"""
 CFP = "input[name=cfp]"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @pytest.fixture

@@ -1,15 +1,25 @@
+import base64
+import copy
+import io
+import json
 import socket
 import tempfile
-import time
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
+from PIL import Image
 from starlette.formparsers import MultiPartParser
 
-from mrdf.service.guard import MAX_UPLOAD_BYTES, MAX_WAITING
+from mrdf.service import guard
+from mrdf.service.guard import MAX_UPLOAD_BYTES
 from tests.helpers import run, serving, uploads
+from tests.service.tools import metric, post_case, wait_until
+
+PART = b'--b\r\nContent-Disposition: form-data; name="cfp"; filename="a.jpg"\r\n\r\n'
 
 
 def announce_upload(service, length):
@@ -60,20 +70,65 @@ def test_a_large_upload_never_touches_the_disk(service, case_files, monkeypatch,
     assert MultiPartParser.spool_max_size < len(padded), "other applications keep Starlette's default"
 
 
-def test_size_and_queue_are_limited(service, case_files):
-    def wait_for(status):
-        for _ in range(100):
-            if httpx.post(f"{service}/predict", files=uploads(case_files(0))).status_code == status:
-                return True
-            time.sleep(0.05)
-
+def test_size_and_queue_are_limited(service, served, predictor, case_files, monkeypatch):
     with announce_upload(service, MAX_UPLOAD_BYTES + 1) as connection:
         assert connection.recv(64).startswith(b"HTTP/1.1 413")
+    monkeypatch.setattr(guard, "MAX_WAITING", 3)
+    released, served.predictor = threading.Event(), copy.copy(predictor)
+    served.predictor.encode = lambda case: released.wait(60) and predictor.encode(case)
+    with ThreadPoolExecutor(3) as pool:
+        waiting = [pool.submit(post_case, service, case_files(0)) for _ in range(3)]
+        wait_until(lambda: metric(service, "mrdf_uploads_waiting") == 3)
+        refused = post_case(service, case_files(0))
+        released.set()
+    assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+    assert [each.result().status_code for each in waiting] == [200] * 3
+
+
+def test_stalled_uploads_lock_nobody_out(service, case_files):
     with ExitStack() as stack:
-        for _ in range(MAX_WAITING + 2):
-            stack.enter_context(announce_upload(service, 1000))
-        assert wait_for(503)
-    assert wait_for(200)
+        for _ in range(2 * guard.MAX_WAITING):
+            stack.enter_context(announce_upload(service, MAX_UPLOAD_BYTES)).sendall(PART)
+        wait_until(lambda: metric(service, "mrdf_uploads_arriving") == 2 * guard.MAX_WAITING)
+        assert post_case(service, case_files(0)).status_code == 200
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_ARRIVING", 1), ("MAX_ARRIVING_BYTES", 501_000)])
+def test_the_longest_stalled_upload_makes_room(service, case_files, monkeypatch, limit, value):
+    monkeypatch.setattr(f"mrdf.service.uploads.{limit}", value)
+    with announce_upload(service, 1_000_000) as stalled:
+        stalled.sendall(PART + bytes(500_000))
+        wait_until(
+            lambda: post_case(service, case_files(0)).is_success and not metric(service, "mrdf_uploads_arriving")
+        )
+        assert stalled.recv(64).startswith(b"HTTP/1.1 408")
+
+
+def test_a_class_that_was_not_found_has_a_faint_heatmap(service, predictor, case_files):
+    result, peaks = predictor.predict(case_files(2)), {}
+    for name in (result.diagnoses[0], min(predictor.classes, key=result.probabilities.get)):
+        explanation = post_case(service, case_files(2), explain=name).json()["explanation"]
+        layers = [
+            Image.open(io.BytesIO(base64.b64decode(view["layer"].split(",")[1]))) for view in explanation["views"]
+        ]
+        peaks[explanation["found"]] = max(layer.getextrema()[3][1] for layer in layers)
+    assert peaks[True] > 150 and peaks[False] <= 160 * min(result.probabilities.values())
+
+
+def test_metrics_and_the_access_log_count_requests_and_name_no_patient(bundle, predictor, tmp_path, case_files, capfd):
+    with serving(tmp_path, "--model", bundle) as service:
+        files = {"cfp": ("Secret.jpg", case_files(0)["cfp"].read_bytes())}
+        httpx.post(f"{service}/predict?name=Secret", files=files, data={"case_id": "Secret", "patient_id": "Secret"})
+        httpx.post(f"{service}/predict", files={"Secret": ("Secret.jpg", b"text")})
+        for path in ("Secret", "static/Secret"):
+            assert httpx.get(f"{service}/{path}").status_code == 404
+        assert metric(service, "mrdf_cases_total", model=predictor.version) == 1
+        assert metric(service, "mrdf_requests_total", method="POST", route="/predict", status="422") == 1
+        counters = httpx.get(f"{service}/metrics").text
+    log = capfd.readouterr().out
+    lines = [(line["route"], line["status"]) for line in map(json.loads, log.splitlines())]
+    assert lines[:4] == [("/predict", 200), ("/predict", 422), ("other", 404), ("/static/{name}", 404)]
+    assert "Secret" not in counters + log
 
 
 def test_beyond_loopback_needs_a_token_and_a_token_is_enforced(bundle, tmp_path, case_files):
@@ -81,5 +136,9 @@ def test_beyond_loopback_needs_a_token_and_a_token_is_enforced(bundle, tmp_path,
     with serving(tmp_path, "--model", bundle, MRDF_TOKEN="a token for this test") as service:
         headers = [{}, {"Authorization": "Bearer other"}, {"Authorization": "Bearer a token for this test"}]
         answers = [httpx.post(f"{service}/predict", files=uploads(case_files(0)), headers=sent) for sent in headers]
+        closed = [
+            httpx.get(f"{service}/{path}").status_code for path in ("metrics", "worklist", "cases/a", "", "health")
+        ]
+    assert closed == [401, 401, 401, 200, 200]
     assert [answer.status_code for answer in answers] == [401, 401, 200]
     assert list(tmp_path.iterdir()) == []
