@@ -47,6 +47,7 @@ for command in (
     measure.bench,
     predict.predict,
     predict.serve,
+    predict.monitor,
     manage_versions.export,
     manage_versions.models,
     manage_versions.promote,

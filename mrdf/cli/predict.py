@@ -1,4 +1,4 @@
-"""predict and serve. Both work in the base install."""
+"""predict, serve and monitor. All work in the base install."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from mrdf.core.errors import InputError
-from mrdf.core.terminal import progress, say
+from mrdf.core.terminal import printable, progress, say
 
 if TYPE_CHECKING:
     from mrdf.inference.heatmaps import Explanation
@@ -135,8 +135,31 @@ def serve(
     model: Model = None,
     host: Annotated[str, Option(help="Beyond loopback, the environment must hold MRDF_TOKEN.")] = "127.0.0.1",
     port: int = 8000,
+    worklist: Annotated[
+        Path | None, Option(metavar="SHEET|DIR", help="Cases for the reading room: a sheet, or DICOM or images.")
+    ] = None,
+    images: Annotated[Path | None, Option(metavar="DIR", help="Where the worklist's image paths start.")] = None,
+    encoding: Annotated[str, Option(help="Of a worklist's text sheet.")] = "utf-8",
+    record: Annotated[
+        bool, Option("--record", help="Keep answers, decisions and their images in records/, for retraining.")
+    ] = False,
 ) -> None:
-    """Serve predictions and the review page over HTTP, following the champion."""
+    """Serve predictions and the reading room over HTTP, following the champion."""
+    from mrdf.config.params import validate_params
     from mrdf.service.server import serve_forever
+    from mrdf.service.worklist import Source
 
-    serve_forever(model, host, port, os.environ.get("MRDF_TOKEN") or None)
+    if images and not worklist:
+        raise InputError("--images says where the paths of --worklist SHEET start, which is missing.")
+    validate_params({"data": {"encoding": encoding}}, "--encoding")
+    source = Source(worklist, images, encoding) if worklist else None
+    serve_forever(model, host, port, os.environ.get("MRDF_TOKEN") or None, record, source)
+
+
+def monitor() -> None:
+    """Write a page of what was served, week by week, against training and against the doctors' decisions."""
+    from mrdf.study.monitor_page import write_monitor
+
+    if not (report := write_monitor()):
+        raise InputError("Nothing is recorded in this folder. Run this where `mrdf serve --record` has answered cases.")
+    print(printable("\n".join(report.lines())))

@@ -1,10 +1,12 @@
-"""How the cases that came after a model differ from those it was trained on."""
+"""How the cases that came after a model, in the sheets or to the service, differ from those before."""
 
+from collections.abc import Callable
 from itertools import compress
 
 import numpy as np
 
 from mrdf.core import paths
+from mrdf.core.files import read_json, write_json
 from mrdf.data.case import Case
 from mrdf.data.checked import CheckedCases
 from mrdf.data.dataset import Dataset
@@ -14,10 +16,24 @@ from mrdf.data.splits import HELD_OUT, Splits
 from mrdf.data.views import sampled
 from mrdf.inference.bundle import Manifest
 from mrdf.registry.cohort import Cohort
+from mrdf.study.monitor_page import write_monitor
 from mrdf.study.tables import Table
 from mrdf.workflow.stages.image_cache import filled_store
 
 SAMPLED_IMAGES = 500
+
+
+def monitor_and_notify(notify: Callable[[str], bool]) -> list[str]:
+    """Write the monitor's page, and tell of each change once. If `notify` fails, the next run tells of it again."""
+    if not (report := write_monitor()):
+        return []
+    told = read_json(paths.NOTIFIED) if paths.NOTIFIED.exists() else []
+    fresh = [change for change in report.changes if change.key not in told]
+    if fresh and notify(
+        "\n".join(["The monitor found a change.", *map(str, fresh), f"See {paths.MONITOR_PAGE.absolute()}"])
+    ):
+        write_json(paths.NOTIFIED, told + [change.key for change in fresh])
+    return report.lines()
 
 
 def drift_table(champion: Manifest) -> Table | None:
