@@ -47,6 +47,11 @@ def _top(values: np.ndarray, share: float) -> np.ndarray:
     return np.partition(values, rank)[..., rank]
 
 
+def _saturation(colours: np.ndarray) -> np.ndarray:
+    """[3, points] -> [points]."""
+    return np.ptp(colours, axis=0) / (colours.max(0) + BLACK)
+
+
 def measure_image(pixels: np.ndarray) -> dict[str, float]:
     """Of [size, size, 3]. Levels run from 0 to 255, and contrasts are shares of the brightness."""
     if len(pixels) > SIDE:
@@ -56,7 +61,7 @@ def measure_image(pixels: np.ndarray) -> dict[str, float]:
     area = len(rows) / (np.pi * (RADIUS * len(pixels) / _grid_step(len(pixels))) ** 2)
     red, green, blue = colours = pixels[rows, columns].T.astype(np.float32, order="C")
     brightest, dimmest = colours.max(0), colours.min(0)
-    saturation = (brightest - dimmest) / (brightest + BLACK)
+    everywhere = pixels[tuple(points)].T.astype(np.float32, order="C")
     # Vessels show best in green.
     grey = 0.25 * pixels[..., 0].astype(np.float32) + 0.75 * pixels[..., 1].astype(np.float32)
     fine, medium, coarse = (_blurred(grey, sigma) for sigma in (1.0, 2.4, 4.8))
@@ -79,8 +84,11 @@ def measure_image(pixels: np.ndarray) -> dict[str, float]:
         "brightness": _top(brightest, 0.1),
         "glare": _top(green, 0.5),
         "depth": 255 - _top(dimmest, 0.5),
-        "colour": _top(saturation, 0.1),
-        "saturation": _top(saturation, 0.5),
+        # Over the whole picture, or a covered centre would pass for a grey image.
+        "colour": _top(_saturation(everywhere), 0.1),
+        "saturation": _top(_saturation(colours), 0.5),
+        "coolness": _top((np.maximum(green, blue) - red) / (brightest + BLACK), 0.15),
+        "chroma": _top(brightest - dimmest, 0.1),
         "redness": _top((red - blue) / (brightest + BLACK), 0.5),
         "lit_area": area * (brightest > 0.3 * _top(brightest, 0.05)).mean(),
         "detailed_area": area * (local_detail > 0.25 * _top(local_detail, 0.2)).mean(),

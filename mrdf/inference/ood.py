@@ -43,11 +43,16 @@ class OodDetector(BaseModel):
     @classmethod
     def fit(cls, images: Iterable[np.ndarray], size: int) -> "OodDetector":
         stride = max(1, size // MIN_SIDE)
-        descriptions = np.stack([describe_image(pixels[::stride, ::stride]) for pixels in images])
-        mean = descriptions.mean(0)
+        return cls.of(np.stack([describe_image(pixels[::stride, ::stride]) for pixels in images]), stride)
+
+    @classmethod
+    def of(cls, descriptions: np.ndarray, stride: int) -> "OodDetector":
+        mean, count = descriptions.mean(0), len(descriptions)
         covariance = np.cov(descriptions.T, bias=True) + MIN_SPREAD**2 * np.eye(len(mean))
         detector = cls(mean=mean.tolist(), precision=np.linalg.inv(covariance).tolist(), limit=0, stride=stride)
-        usual = max(np.quantile(detector.distance(descriptions), 0.98), np.sqrt(len(mean)))
+        near = np.quantile(detector.distance(descriptions), 0.98)
+        # An image lies farther from a Gaussian that was fitted without it, by much where images are few.
+        usual = max(near / np.sqrt(1 - near**2 / count), np.sqrt(len(mean)))
         return detector.model_copy(update={"limit": float(MARGIN * usual)})
 
     def describe(self, pixels: np.ndarray) -> np.ndarray:

@@ -21,8 +21,12 @@ def drawn(view, count, seed):
     return [draw_view(view, plant_lesions(rng), 256, rng).convert("RGB") for _ in range(count)]
 
 
+def measured(images):
+    return [measure_image(prepare(image, "cfp", PARAMS).pixels) for image in images]
+
+
 def limits_of(images):
-    return QualityLimits.fit([measure_image(prepare(image, "cfp", PARAMS).pixels) for image in images])
+    return QualityLimits.fit(measured(images), np.ones((len(images), 1), bool))
 
 
 def reason(image, modality, limits):
@@ -62,6 +66,14 @@ def test_haze_is_graded_where_the_training_images_had_it(limits):
     hazy = cataract(drawn("cfp", 1, 4)[0])
     clinic = {"cfp": limits_of([*drawn("cfp", 10, 0), *map(cataract, drawn("cfp", 10, 5))])}
     assert reason(hazy, "cfp", limits) and not reason(hazy, "cfp", clinic)
+
+
+def test_the_haze_of_a_rare_diagnosis_is_graded_too():
+    (clear,) = measured(drawn("cfp", 1, 0))
+    hazy, is_hazy = clear | {"vividness": 0.001}, np.arange(1000) < 10
+    images = [hazy if flag else clear for flag in is_hazy]
+    assert QualityLimits.fit(images, np.column_stack([is_hazy, ~is_hazy])).fault(hazy) is None
+    assert QualityLimits.fit(images, np.ones((1000, 1), bool)).fault(hazy) == "washed out: retake"
 
 
 @pytest.mark.parametrize("size", [16, 48, 700])

@@ -1,9 +1,7 @@
 """Write the final model as a bundle, check it against PyTorch, and score the bundle itself on the hold-out."""
 
 import shutil
-from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import compress
+from collections.abc import Sequence
 
 import numpy as np
 from safetensors.torch import load_file
@@ -27,20 +25,17 @@ from mrdf.export.int8 import add_int8
 from mrdf.export.onnx_graphs import ServedModel, export_graphs
 from mrdf.export.verification import verify_graphs
 from mrdf.inference.bundle import FIGURES, MANIFEST, MODEL_CARD, TYPICAL_TOKENS, Manifest
-from mrdf.inference.case_doubts import optional_views
 from mrdf.inference.graphs import SELF_TEST, Graphs
-from mrdf.inference.image_measures import measure_image
 from mrdf.inference.inputs import arrange_for
-from mrdf.inference.ood import OodDetector
 from mrdf.inference.predictor import BundlePredictor
-from mrdf.inference.quality import QualityLimits
 from mrdf.inference.results import tabulate
+from mrdf.inference.usual_images import describe_training, sampled_views
 from mrdf.models.fundus_model import FundusModel
 from mrdf.study.model_card import model_card
 from mrdf.training.calibration import Calibrator
 from mrdf.workflow.stages.image_cache import load_images
 
-DESCRIBED_IMAGES, TYPICAL_IMAGES = 1000, 32
+TYPICAL_IMAGES = 32
 
 
 def run(params: Params) -> None:
@@ -78,34 +73,17 @@ def run(params: Params) -> None:
     )
 
 
-def _sampled_images(cases: Sequence[Case], modality: str, store: ImageStore, count: int) -> Iterator[np.ndarray]:
-    views = [view for case in cases for view in case.views[modality] if view]
-    return (store.pixels(views[index]) for index in np.random.default_rng(0).permutation(len(views))[:count])
-
-
 def _save_typical_tokens(graphs: Graphs, cases: Sequence[Case], modalities: list[str], store: ImageStore) -> None:
     """Each modality's average tokens, which heatmaps hide evidence behind."""
     typical = []
     for number, modality in enumerate(modalities):
-        shown = list(_sampled_images(cases, modality, store, TYPICAL_IMAGES)) or [
+        shown = [store.pixels(view) for _, view in sampled_views(cases, modality, TYPICAL_IMAGES)] or [
             np.zeros(store.shapes["pixels"], np.uint8)
         ]
         typical.append(
             np.mean([graphs.run(f"views_{number}", *graphs.features(image[None]))[0][0] for image in shown], axis=0)
         )
     np.save(paths.BUNDLE / TYPICAL_TOKENS, np.stack(typical))
-
-
-def _describe_training(manifest: Manifest, cases: Sequence[Case], store: ImageStore) -> None:
-    """What ordinary cases are like, for new ones to be judged against."""
-    poor = manifest.layout.truth(cases)[0][:, manifest.decision.ungradable].any(1)
-    sound = list(compress(cases, ~poor))
-    for modality in manifest.layout.views:
-        images = partial(_sampled_images, sound, modality, store, DESCRIBED_IMAGES)
-        if measures := [measure_image(pixels) for pixels in images()]:
-            manifest.quality_limits[modality] = QualityLimits.fit(measures)
-            manifest.ood_detectors[modality] = OodDetector.fit(images(), manifest.images.size)
-    manifest.optional_views = optional_views(manifest, cases)
 
 
 def _manifest(params: Params, final: Run, calibrator: Calibrator, cases: Sequence[Case], store: ImageStore) -> Manifest:
@@ -123,7 +101,7 @@ def _manifest(params: Params, final: Run, calibrator: Calibrator, cases: Sequenc
     }
     files = {path.relative_to(paths.BUNDLE).as_posix(): file_digest(path) for path in sorted(paths.BUNDLE.rglob("*.*"))}
     manifest = Manifest.model_validate({"id": "", "ood_detectors": {}, "files": files, **settings})
-    _describe_training(manifest, cases, store)
+    describe_training(manifest, cases, store.pixels)
     weights = file_digest(paths.FINAL_WEIGHTS)
     manifest.id = digest_of(
         settings, manifest.quality_limits, calibrator, final.recipe.model, weights, files.get(SELF_TEST)
