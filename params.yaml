@@ -129,7 +129,7 @@ model:
   pooling: mean_max
   dropout: 0.0
   # Build drafts from whole clauses that doctors wrote, and train no decoder. With false, Re-LSTM writes word by word.
-  composer: false
+  composer: true
   # Hidden units and word embeddings of Re-LSTM.
   decoder_width: 64
   # Also give Re-LSTM the diagnosis, so that drafts follow it. The paper does not.

@@ -22,6 +22,7 @@ CPU: dict[str, Any] = {
         "mlp_ratio": 2.0,
         "pooling": "mean_max",
         "dropout": 0.3,
+        "composer": True,
         "decoder_width": 128,
         "guided_decoder": True,
         "draft_samples": 32,

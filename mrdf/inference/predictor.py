@@ -17,13 +17,13 @@ from mrdf.data.predictions import Predictions
 from mrdf.data.sheets.reader import images_folder
 from mrdf.inference.bundle import TYPICAL_TOKENS, read_manifest
 from mrdf.inference.case_doubts import case_doubts
+from mrdf.inference.drafting import BundleDrafter
 from mrdf.inference.graphs import Graphs
 from mrdf.inference.heatmaps import Explanation, Occlusion, ViewEvidence
 from mrdf.inference.inputs import cases_from_sheet, cases_from_table, is_data_frame, table_from_frame
 from mrdf.inference.quality import POOR, spoils_case, why_ungradable
 from mrdf.inference.results import IDENTIFIERS, LOW_CONFIDENCE, Prediction, TargetAnswer
 from mrdf.inference.single_case import Images, case_from_files
-from mrdf.inference.word_drafts import Drafter
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -47,6 +47,7 @@ class BundlePredictor:
         self.version = f"{self.manifest.name}/{version or self.manifest.id[:12]}"
         self.schema, self.classes = self.manifest.layout, self.manifest.layout.diagnosis.classes
         self.graphs = Graphs.for_serving(folder)
+        self.drafter = BundleDrafter(folder, self.manifest, self.graphs)
         self.typical_tokens = np.load(folder / TYPICAL_TOKENS)
 
     @overload
@@ -137,7 +138,7 @@ class BundlePredictor:
 
     def diagnose(self, encoded: EncodedCase) -> Prediction:
         manifest, case = self.manifest, encoded.case
-        logits, visual = self.graphs.fuse(encoded.tokens, encoded.present)
+        logits = self.graphs.fuse(encoded.tokens, encoded.present)[0]
         row = manifest.decision.predictions(self.schema, [case.id], logits)
         (probabilities,), (decisions,) = row.probabilities, row.decisions
         gradable = encoded.gradable and bool(row.gradable[0])
@@ -167,12 +168,11 @@ class BundlePredictor:
         )
         if manifest.decision.referral:
             result.refer, result.p_refer = bool(row.refer[0]) or not gradable, float(row.p_refer[0])
-        if manifest.vocabulary and gradable:
-            topics, stops = self.graphs.run(
-                "sentences", visual, decisions[None, : len(self.classes)].astype(np.float32)
+        if gradable:
+            result.report, result.reading = self.drafter(
+                encoded.tokens, encoded.present, probabilities, decisions, case.eye
             )
-            drafter = Drafter(manifest.vocabulary, manifest.max_words, manifest.draft_samples)
-            result.report = drafter(topics, stops, self.graphs.word_step)[0]
+            result.review_reasons += result.reading.reasons if result.reading else []
         return result
 
     def class_number(self, class_name: str) -> int:

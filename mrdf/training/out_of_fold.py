@@ -10,8 +10,9 @@ from mrdf.config.evaluation_params import EvaluationParams
 from mrdf.data.case import Case
 from mrdf.data.predictions import Predictions
 from mrdf.data.screening import with_referable
-from mrdf.evaluation.run_record import DECODER_FILE, RUN_FILE, Outputs, Run
+from mrdf.evaluation.run_record import RUN_FILE, Outputs, Run
 from mrdf.training.calibration import DEFAULTS, Calibrator
+from mrdf.training.fold_drafts import with_drafts
 
 
 @dataclass
@@ -43,17 +44,11 @@ def predict_out_of_fold(
     folds = []
     for run, folder in zip(runs, folders, strict=True):
         calibrator = fit([outputs for outputs in unseen if outputs is not run.test], run)
-        folds.append(_decide(run, run.test, calibrator, folder / DECODER_FILE))
+        folds.append(with_drafts(_decide(run, run.test, calibrator), run, folder, cases))
     calibrator = fit(unseen, runs[0])
     return OutOfFold(runs, folds, calibrator, folds if len(runs) > 1 else [_decide(runs[0], unseen[0], calibrator)])
 
 
-def _decide(run: Run, outputs: Outputs, calibrator: Calibrator, decoder: Path | None = None) -> Predictions:
+def _decide(run: Run, outputs: Outputs, calibrator: Calibrator) -> Predictions:
     result = calibrator.rule.predictions(run.layout, outputs.case_ids, calibrator.mix(np.array(outputs.logits)))
-    drafts = outputs.drafts
-    if decoder and decoder.exists():
-        # Loading torch takes seconds.
-        from mrdf.training.predicting import draft_from_saved
-
-        drafts = draft_from_saved(run, decoder, result.decisions)
-    return result.with_drafts(drafts)
+    return result.with_drafts(None)

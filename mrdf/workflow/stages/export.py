@@ -25,6 +25,7 @@ from mrdf.export.int8 import add_int8
 from mrdf.export.onnx_graphs import ServedModel, export_graphs
 from mrdf.export.verification import verify_graphs
 from mrdf.inference.bundle import FIGURES, MANIFEST, MODEL_CARD, TYPICAL_TOKENS, Manifest
+from mrdf.inference.drafting import DRAFTING_FILE
 from mrdf.inference.graphs import SELF_TEST, Graphs
 from mrdf.inference.inputs import arrange_for
 from mrdf.inference.predictor import BundlePredictor
@@ -33,6 +34,7 @@ from mrdf.inference.usual_images import describe_training, sampled_views
 from mrdf.models.fundus_model import FundusModel
 from mrdf.study.model_card import model_card
 from mrdf.training.calibration import Calibrator
+from mrdf.training.fold_drafts import drafting_of
 from mrdf.workflow.stages.image_cache import load_images
 
 TYPICAL_IMAGES = 32
@@ -53,6 +55,8 @@ def run(params: Params) -> None:
     precision = f"The ONNX model agrees with PyTorch to {difference:.1e} in every probability checked. "
     say(precision := precision + add_int8(folder, partition.train, unseen, schema, store, calibrator.rule))
     _save_typical_tokens(graphs, partition.train, list(schema.views), store)
+    if schema.reports:
+        drafting_of(final, paths.FINAL_RUN.parent, dataset.cases).save(folder / DRAFTING_FILE)
     manifest = _manifest(params, final, calibrator, partition.train, store)
     manifest.save(folder / MANIFEST)
     evaluation, holdout = Evaluation.load(paths.EVALUATION), splits.holdout(CheckedCases.load(paths.CHECKED).cases)
@@ -102,7 +106,7 @@ def _manifest(params: Params, final: Run, calibrator: Calibrator, cases: Sequenc
     files = {path.relative_to(paths.BUNDLE).as_posix(): file_digest(path) for path in sorted(paths.BUNDLE.rglob("*.*"))}
     manifest = Manifest.model_validate({"id": "", "ood_detectors": {}, "files": files, **settings})
     describe_training(manifest, cases, store.pixels)
-    weights = file_digest(paths.FINAL_WEIGHTS)
+    weights = file_digest(paths.FINAL_WEIGHTS), files.get(DRAFTING_FILE)
     manifest.id = digest_of(
         settings, manifest.quality_limits, calibrator, final.recipe.model, weights, files.get(SELF_TEST)
     )
