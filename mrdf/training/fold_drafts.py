@@ -35,7 +35,7 @@ def with_drafts(predictions: Predictions, run: Run, folder: Path, cases: Sequenc
     present, drafts, decisions = presence_of_views(tested, run.layout), run.test.drafts or [], predictions.decisions
     with np.load(folder / DESCRIPTIONS_FILE) as stored:
         descriptions = stored["test"]
-    if (folder / DECODER_FILE).exists():
+    if run.vocabulary and run.test.drafts is None:
         # Loading torch takes seconds.
         from mrdf.training.predicting import draft_from_saved
 

@@ -1,25 +1,28 @@
+import numpy as np
 import pytest
-from safetensors.torch import load_file
+import torch
 
 from mrdf.core.errors import InputError
-from mrdf.data.dataset import Dataset
-from mrdf.data.images.image_store import ImageStore
-from mrdf.evaluation.run_record import Run
-from mrdf.export.onnx_graphs import ServedModel
+from mrdf.export.onnx_graphs import ServedModel, export_graphs
 from mrdf.export.verification import verify_graphs
+from mrdf.inference.graphs import Graphs
 from mrdf.models.fundus_model import FundusModel
+from tests.helpers import case, schema_of, store_of, tiny_model
 
 
-@pytest.mark.parametrize("weight", ["classifier.bias", "decoder.stop.bias", "decoder.embedding.weight"])
-def test_export_fails_when_onnx_and_pytorch_differ(trained, predictor, weight):
-    final, dataset = Run.load(trained / "work/final/run.json"), Dataset.load(trained / "work/dataset.json")
-    model = FundusModel(final.recipe.model, final.layout, final.images.size, len(final.vocabulary), final.max_sentences)
-    model.load_state_dict(load_file(trained / "work/final/model.safetensors"))
-    store = ImageStore(trained / ".mrdf/cache", final.images)
-    store.add([])
-    served = ServedModel(model, [0] * final.layout.num_classes, final.class_weights)
-    arguments = served, predictor.graphs, dataset.cases, final.layout, store, predictor.manifest.decision
-    assert verify_graphs(*arguments) < 1e-4
-    model.network.get_parameter(weight).data += 0.05
-    with pytest.raises(InputError, match="differ from PyTorch"):
-        verify_graphs(*arguments)
+def test_export_fails_when_onnx_and_pytorch_differ(tmp_path, predictor):
+    """Of a model with a decoder, which the shared workspace lacks."""
+    schema, cases = schema_of(classes=len(predictor.classes), multi_label=True), [case(n) for n in range(4)]
+    rng = np.random.default_rng(0)
+    store = store_of(tmp_path / "images", {member.id: rng.integers(0, 256, (16, 16, 3)) for member in cases})
+    torch.manual_seed(0)
+    model = FundusModel(tiny_model(guided_decoder=True), schema, 16, words=8, max_sentences=2)
+    served = ServedModel(model, [0] * schema.num_classes, [1] * schema.num_classes)
+    export_graphs(served, schema, 16, tmp_path)
+    arguments = served, Graphs(tmp_path), cases, schema, store, predictor.manifest.decision
+    for name in ("classifier.bias", "decoder.stop.bias", "decoder.embedding.weight"):
+        assert verify_graphs(*arguments) < 1e-4
+        model.network.get_parameter(name).data += 0.05
+        with pytest.raises(InputError, match="differ from PyTorch"):
+            verify_graphs(*arguments)
+        model.network.get_parameter(name).data -= 0.05

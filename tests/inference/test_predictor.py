@@ -208,8 +208,8 @@ def test_an_uploaded_cine_loop_is_a_sequence(predictor, case_files, tmp_path, mo
 
 def test_a_damaged_or_newer_bundle_is_refused(bundle, tmp_path):
     copy = shutil.copytree(bundle, tmp_path / "copy", copy_function=shutil.copyfile)
-    (copy / "words.onnx").write_bytes(b"half")
-    with pytest.raises(InputError, match=r"words\.onnx is missing or damaged"):
+    (copy / "drafting.json").write_bytes(b"half")
+    with pytest.raises(InputError, match=r"drafting\.json is missing or damaged"):
         Predictor(copy)
     (copy / "bundle.json").write_text(json.dumps(read_json(copy / "bundle.json") | {"format": 3}))
     with pytest.raises(InputError, match="Upgrade MRDF"):

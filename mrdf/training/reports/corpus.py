@@ -36,6 +36,7 @@ class Corpus:
     def __init__(self, cases: Sequence[Case], schema: Schema, descriptions: np.ndarray, min_patients: int) -> None:
         self.cases, self.schema, self.descriptions, self.min_patients = cases, schema, descriptions, min_patients
         self.present, (self.truth, self.known) = presence_of_views(cases, schema), schema.truth(cases)
+        self.patients = np.unique([case.patient for case in cases], return_inverse=True)[1]
         self.reports = [clauses_of(without_note(case.report)) for case in cases]
         terms = list(map(terms_of, self.reports))
         self.terms = self.shared(terms, MAX_TERMS)

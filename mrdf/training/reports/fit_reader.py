@@ -21,13 +21,12 @@ def fit_reader(corpus: Corpus, inventory: Inventory) -> Reader:
     terms = corpus.shared(by_case, MAX_TERMS)
     # The last column keeps the regression going where no term is shared.
     has = csr_matrix(np.pad(incidence(by_case, terms), ((0, 0), (0, 1))))
-    patients = np.unique([case.patient for case in corpus.cases], return_inverse=True)[1]
     weights, readable = [], []
     for target, columns in corpus.schema.target_columns():
         truth, known = corpus.truth[:, columns], corpus.known[:, columns.start]
         weights.append(_fit_labels(has[known], truth[known], target))
         logits = np.zeros(truth.shape)
-        for half in (patients % 2 == 0, patients % 2 == 1):
+        for half in (corpus.patients % 2 == 0, corpus.patients % 2 == 1):
             fitted = _fit_labels(has[known & ~half], truth[known & ~half], target)
             logits[half] = has[half] @ fitted[:-1] + fitted[-1]
         readable += [

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.linear_model import RidgeCV
+from scipy.linalg import orth
 from sklearn.utils.extmath import randomized_svd
 
 from mrdf.inference.reader import Source
@@ -12,7 +12,7 @@ from mrdf.training.reports.corpus import Corpus
 
 COMPONENTS = 48
 # Beside features whose squared length averages 1.
-PENALTIES = np.logspace(-2.5, 2, 10)
+PENALTIES = np.logspace(-2, 2, 9, dtype=np.float32)
 
 
 class TermRidge(NamedTuple):
@@ -20,8 +20,10 @@ class TermRidge(NamedTuple):
     """[features, components]."""
     components: np.ndarray
     """[components, terms]: the main ways in which reports differ."""
-    left_out: np.ndarray
-    """[cases, terms]: each case's prediction by a fit without it."""
+    errors: np.ndarray
+    """[cases, components], each by a fit without that case's patient."""
+    plain_errors: np.ndarray
+    """The same with no features."""
 
 
 def feature_scale(features: np.ndarray) -> np.ndarray:
@@ -29,16 +31,41 @@ def feature_scale(features: np.ndarray) -> np.ndarray:
     return (spread + 0.1 * spread.mean() + 1e-6) * np.sqrt(np.float32(features.shape[1]))
 
 
-def fit_term_ridge(features: np.ndarray, terms: np.ndarray) -> TermRidge:
-    """Both are centred. Each component gets the penalty that predicts it best."""
-    components = randomized_svd(terms, min(COMPONENTS, *terms.shape), random_state=0)[2]
-    targets = terms @ components.T
-    # With a scorer, the stored results are predictions and not errors.
-    ridge = RidgeCV(PENALTIES, fit_intercept=False, alpha_per_target=True, store_cv_results=True)
-    ridge.set_params(scoring="neg_mean_squared_error").fit(features, targets)
-    chosen = np.searchsorted(PENALTIES, np.atleast_1d(ridge.alpha_))
-    left_out = ridge.cv_results_.reshape(*targets.shape, -1)[:, np.arange(len(components)), chosen]
-    return TermRidge(ridge.coef_.reshape(len(components), -1).T, components, left_out.astype(np.float32) @ components)
+def fit_term_ridge(features: np.ndarray, terms: np.ndarray, given: np.ndarray, patients: np.ndarray) -> TermRidge:
+    """On what `given` [cases, k], which has no penalty, leaves unexplained. Each component gets its best penalty."""
+    basis = orth(given, rcond=1e-4).astype(np.float32)
+    features, terms = features - basis @ (basis.T @ features), terms - basis @ (basis.T @ terms)
+    components = randomized_svd(terms, min(COMPONENTS, *terms.shape), n_iter=2, random_state=0)[2]
+    targets, (vectors, squares) = terms @ components.T, _left_singular(features)
+    projected, spanned = vectors.T @ targets, np.hstack([basis, vectors])
+    errors = []
+    for penalty in (*PENALTIES, np.inf):
+        kept = squares / (squares + penalty)
+        hat_root = spanned * np.sqrt(np.pad(kept, (basis.shape[1], 0), constant_values=1))
+        errors.append(_left_out(targets - vectors @ (kept[:, None] * projected), hat_root, patients))
+    best = np.square(errors[:-1]).sum(1).argmin(0)
+    weights = features.T @ (vectors @ (projected / (squares[:, None] + PENALTIES[best])))
+    return TermRidge(weights, components, np.choose(best, errors[:-1]), errors[-1])
+
+
+def _left_singular(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The vectors and the squared values, from the smaller of the two Gram matrices."""
+    wide = features.shape[1] >= len(features)
+    squares, vectors = np.linalg.eigh(features @ features.T if wide else features.T @ features)
+    kept = squares > 1e-4
+    return vectors[:, kept] if wide else features @ vectors[:, kept] / np.sqrt(squares[kept]), squares[kept]
+
+
+def _left_out(residuals: np.ndarray, hat_root: np.ndarray, patients: np.ndarray) -> np.ndarray:
+    """The errors with each patient left out in turn, exactly. The hat matrix is `hat_root @ hat_root.T`."""
+    order, errors = patients.argsort(), np.zeros_like(residuals)
+    sizes = np.bincount(patients)[patients[order]]
+    for size in np.unique(sizes):
+        rows = order[sizes == size].reshape(-1, size)
+        # A little is added for the one patient of a class, whom `given` fits exactly.
+        rest = 1.001 * np.eye(size) - (root := hat_root[rows]) @ root.transpose(0, 2, 1)
+        errors[rows] = np.linalg.solve(rest, residuals[rows])
+    return errors
 
 
 def fit_regression(corpus: Corpus, sources: list[Source]) -> TermRegression:
@@ -52,12 +79,13 @@ def fit_regression(corpus: Corpus, sources: list[Source]) -> TermRegression:
         blocks.append((features - means[-1]) / scales[-1] * there[:, None])
     labels = np.where(corpus.known, corpus.truth, corpus.truth.sum(0) / corpus.known.sum(0).clip(min=1))
     given = np.column_stack([np.ones(len(labels)), labels, corpus.present]).astype(np.float32)
-    features, terms, solver = np.hstack(blocks), corpus.has_term, np.linalg.pinv(given, rcond=1e-4)
-    ridge = fit_term_ridge(features - given @ (solver @ features), terms - given @ (solver @ terms))
+    features = np.hstack(blocks)
+    ridge = fit_term_ridge(features, corpus.has_term, given, corpus.patients)
+    unexplained = corpus.has_term - features @ ridge.weights @ ridge.components
     return TermRegression(
         sources=sources,
         means=means,
         by_feature=ridge.weights / np.hstack(scales)[:, None],
         components=ridge.components,
-        by_label=solver @ np.column_stack([terms - features @ ridge.weights @ ridge.components, corpus.sizes]),
+        by_label=np.linalg.pinv(given, rcond=1e-4) @ np.column_stack([unexplained, corpus.sizes]),
     )

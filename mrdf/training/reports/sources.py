@@ -20,7 +20,8 @@ from mrdf.training.reports.regression import feature_scale, fit_term_ridge
 SIGNIFICANT = 3.5
 # So many reports would have had a cue by chance, and it takes this share of them to show that it needs no view.
 MIN_EXPECTED, SLIPS = 8, 0.1
-MIN_CASES = 10
+# For the evidence from images, which takes time by the cube of the cases.
+MIN_CASES, MAX_CASES = 10, 1000
 
 
 def find_markers(corpus: Corpus) -> dict[str, Source]:
@@ -77,6 +78,7 @@ class _Evidence:
 
     def _by_images(self, sources: Sequence[Source], there: np.ndarray) -> np.ndarray:
         """[sources, cues]: the source predicts the cue's terms best, and no other clearly wins many of them."""
+        there = there & (np.arange(len(there)) % -(-len(there) // MAX_CASES) == 0)[:, None]
         gains = [self._gains(source, mask) for source, mask in zip(sources, there.T, strict=True)]
         wins_cue, wins_term = [], []
         for number, gain in enumerate(gains):
@@ -92,9 +94,10 @@ class _Evidence:
         gains = np.zeros_like(self.corpus.has_term)
         if there.sum() >= MIN_CASES:
             features = view_features(self.corpus.descriptions, self.corpus.present, source)[there]
-            terms = self.corpus.has_term[there] - self.corpus.has_term[there].mean(0)
-            ridge = fit_term_ridge((features - features.mean(0)) / feature_scale(features), terms)
-            gains[there] = terms**2 - (terms - ridge.left_out) ** 2
+            terms, intercept = self.corpus.has_term[there], np.ones((len(features), 1))
+            ridge = fit_term_ridge(features / feature_scale(features), terms, intercept, self.corpus.patients[there])
+            terms, predicted = terms - terms.mean(0), (ridge.plain_errors - ridge.errors) @ ridge.components
+            gains[there] = terms**2 - (terms - predicted) ** 2
         return gains
 
 
