@@ -49,7 +49,8 @@ def run(params: Params) -> None:
         copiers = {"most common report": cheap.most_common_report, "nearest image's report": cheap.nearest_report}
         for name, copy in copiers.items() if best.schema.reports else ():
             drafts = np.array([draft for fold in folds for draft in copy(features, *fold)])
-            result.reports[name] = score(replace(best, drafts=drafts), cases, reports=reports).reports.metrics
+            unread = replace(best, drafts=drafts, readings=np.full(len(drafts), ""))
+            result.reports[name] = score(unread, cases, reports=reports).reports.metrics
     result.save(paths.BASELINES)
 
 
