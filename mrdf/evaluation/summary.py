@@ -55,8 +55,6 @@ class Evaluation(Record):
     metric: str
     trivial: Metrics
     """Of always giving the most common label, or set of labels."""
-    trivial_differences: dict[str, Difference] = {}
-    """From the best candidate."""
     variants: dict[str, VariantSummary]
 
     @property

@@ -1,15 +1,18 @@
 """What a page says of one set of predictions, be it from cross-validation or from another site. It names no case."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
+
+import numpy as np
 
 from mrdf.data.case import Case
 from mrdf.data.predictions import Predictions
 from mrdf.data.schema import Target
 from mrdf.evaluation.metrics import Outcomes
-from mrdf.evaluation.scoring import Scores, TargetScores, referral_outcomes, target_outcomes
+from mrdf.evaluation.scoring import Scores, TargetScores, referral_outcomes, score, target_outcomes
+from mrdf.evaluation.summary import trivial_predictions
 from mrdf.study import clinical_tables, figures, wording
 from mrdf.study.plots import Plot
 from mrdf.study.subgroups import score_groups
@@ -104,11 +107,8 @@ class Assessment:
             if scores.cases and number == 1:
                 chapters[-1].plots.append(figures.coverage(~outcomes.right[known], predictions[known]))
         if self.scores.reports.metrics:
-            note = (
-                "Clinical F1 is of the labels that are read back from the drafts. The others are shares of the drafts."
-            )
             table = clinical_tables.draft_table(self.scores.reports)
-            chapters.append(Chapter("The report drafts", [Section("drafts", "", table, f"{INTERVALS} {note}")]))
+            chapters.append(Chapter("The report drafts", [Section("drafts", "", table, INTERVALS)]))
         return chapters + [self._group_chapter(*pair) for pair in enumerate(self.group_columns, start=1)]
 
     @cached_property
@@ -136,6 +136,20 @@ class Assessment:
                 Section(name, f"All classes{of}", overall, "Averages cover the classes that a group has."),
             ]
         return chapter
+
+
+def guessing(predictions: Predictions, cases: Sequence[Case], metric: str, resamples: int) -> list[wording.Baseline]:
+    """The baselines that look at nothing. In multi-label F1, naming every finding beats the most common answer."""
+    guesses = {"always giving the most common answer": (commonest := trivial_predictions(predictions, cases))}
+    if predictions.schema.diagnosis.multi_label:
+        guesses["always naming every finding"] = replace(commonest, decisions=np.ones_like(commonest.decisions))
+    model, baselines = score(predictions.with_drafts(None), cases, resamples).diagnosis, []
+    for description, guess in guesses.items():
+        scores = score(guess, cases, resamples).diagnosis
+        baselines.append(
+            wording.Baseline(description, scores.metrics[metric] or 0, scores.differences(model).get(metric))
+        )
+    return baselines
 
 
 def kappa_note(target: Target) -> str:

@@ -9,6 +9,12 @@ from mrdf.study.tables import TITLES, Table, with_interval
 
 DIAGNOSTIC = ("recall", "specificity", "ppv", "npv")
 OVERALL = ("accuracy", "f1", "auroc", "average_precision", "kappa", "calibration_error")
+DRAFT_MEANINGS = {
+    "clinical_f1": "F1 of the labels that are read back from the draft's text alone",
+    **{name: f"The share of {description}" for name, description in DRAFT_FAULTS.items()},
+    "bleu_4": "How much of the doctor's wording it repeats, from 0 to 1",
+    "cider": "The same, with more weight on rare phrases, from 0 to 10",
+}
 CLASS_TITLES = TITLES | {"recall": "Sensitivity (%)"}
 
 
@@ -55,9 +61,12 @@ def metric_table(columns: Mapping[str, Estimates]) -> Table:
 
 
 def draft_table(reports: Estimates) -> Table:
-    names = [name for name in ("clinical_f1", *DRAFT_FAULTS) if name in reports.metrics]
-    cells = [with_interval(name, reports.metrics[name], reports.intervals.get(name)) for name in names]
-    return Table(["", *(TITLES[name] for name in names)], [["Drafts", *cells]])
+    rows = [
+        [TITLES[name], with_interval(name, reports.metrics[name], reports.intervals.get(name)), meaning]
+        for name, meaning in DRAFT_MEANINGS.items()
+        if name in reports.metrics
+    ]
+    return Table(["Figure", "Drafts", "What it measures"], rows)
 
 
 def confusion_table(target: Target, scores: TargetScores) -> Table:

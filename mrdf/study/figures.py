@@ -91,7 +91,9 @@ def coverage(wrong: np.ndarray, predictions: Predictions) -> Plot:
     figure, axes = square_axes(
         "Share of cases not reviewed", "Share of those that is wrong", [*legend, ("the flag", DOT)]
     )
-    axes.plot(*(points := coverage_curve(wrong, doubt)).T, **line_style(0))
+    points = coverage_curve(wrong, doubt)
+    # Over the first few cases the share jumps about.
+    axes.plot(*points[points[:, 0] >= 0.05].T, **line_style(0))
     axes.axhline(wrong.mean(), **REFERENCE)
     if not flagged.all():
         axes.plot(1 - flagged.mean(), wrong[~flagged].mean(), **DOT, clip_on=False)

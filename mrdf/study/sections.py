@@ -12,7 +12,7 @@ from mrdf.study import figures
 from mrdf.study.assessment import INTERVALS, Assessment, Chapter, Step, kappa_note
 from mrdf.study.clinical_tables import class_table, overall_table
 from mrdf.study.tables import REPORTS, TITLES, Section, Table, format_metric, paper_tables, with_interval
-from mrdf.study.wording import COMMONEST, Baseline, listed
+from mrdf.study.wording import Baseline, listed, percent_between
 
 COMPARED = ("accuracy", "f1", "auroc", "kappa")
 DESCRIPTIONS = {
@@ -22,10 +22,8 @@ DESCRIPTIONS = {
 CURVES = {"train_loss": "Training loss", "validation_loss": "Validation loss", "validation_f1": "Validation F1"}
 
 
-def baselines_of(evaluation: Evaluation, baselines: Baselines) -> list[Baseline]:
-    metric = evaluation.metric
-    trivial = Baseline(COMMONEST, evaluation.trivial[metric] or 0, evaluation.trivial_differences.get(metric))
-    return [trivial] + [
+def baselines_of(baselines: Baselines, metric: str) -> list[Baseline]:
+    return [
         Baseline(DESCRIPTIONS.get(name, name), scores.metrics[metric] or 0, baselines.differences[name].get(metric))
         for name, scores in baselines.classifiers.items()
     ]
@@ -63,6 +61,16 @@ class Study(Assessment):
     def multi_label(self) -> bool:
         return self.predictions.schema.diagnosis.multi_label
 
+    def opening(self) -> Iterator[str]:
+        yield from super().opening()
+        # With the sheet's own split, the hold-out is what was scored above.
+        if self.holdout and self.holdout.diagnosis.cases and "holdout" in self.sides:
+            held = self.holdout.diagnosis
+            yield (
+                f"The version for use was then trained on all those cases. On {held.cases:,} others that were kept "
+                f"back, it was right in {percent_between(held.metrics['accuracy'], held.intervals['accuracy'])}."
+            )
+
     def alerts(self) -> Iterator[str]:
         metric, achieved = self.metric, self.scores.metrics
         if not self.evaluation.beats_trivial:
@@ -78,6 +86,11 @@ class Study(Assessment):
             ]:
                 yield f"Copying the {name} matches the doctors' wording better than the drafts do ({', '.join(ahead)})."
         yield from super().alerts()
+        if self.data.reports and not self.predictions.schema.reports:
+            yield (
+                f"The sheet has {self.data.reports:,} reports, but the model writes no drafts, so none are scored. "
+                "Too few patients' reports share their wording (reports.min_patients)."
+            )
         shortcut = self.cheap.classifiers[SHORTCUT].diagnosis
         if (shortcut.intervals["auroc"][0] or 0) > 0.5:
             yield (

@@ -11,6 +11,7 @@ from mrdf.core.files import write_csv
 from mrdf.data.case import Case
 from mrdf.data.predictions import Predictions
 from mrdf.data.screening import healthy_class
+from mrdf.evaluation.draft_metrics import Spans, marked_differences
 from mrdf.evaluation.metrics import Outcomes
 from mrdf.evaluation.scoring import cases_of, referral_outcomes, target_outcomes
 from mrdf.study.wording import listed, percent, spoken
@@ -27,6 +28,13 @@ class Error:
     answer: str
     flagged: bool
     draft: str
+
+    @property
+    def texts(self) -> tuple[Spans, Spans]:
+        """The doctor's report and the draft, with their differences marked if there are both."""
+        if self.case.report and self.draft:
+            return marked_differences(self.case.report, self.draft)
+        return [(self.case.report, False)], [(self.draft or "(empty)", False)]
 
 
 def write_predictions(path: Path, predictions: Predictions, cases: Sequence[Case]) -> None:

@@ -15,7 +15,6 @@ from mrdf.study.tables import TITLES, format_metric, with_interval
 # Fewer cases of a class say nothing about it.
 MIN_CASES = 5
 MAX_FAULT_RATE = 0.01
-COMMONEST = "always giving the most common answer"
 MEANINGS = {
     "accuracy": "the share of right answers",
     "f1": "a score that counts every class alike, however rare (macro F1)",
@@ -47,8 +46,11 @@ def listed(names: Iterable[str]) -> str:
 
 def percent(share: float | None) -> str:
     """Never rounded to none or to all."""
-    digits = 1 if share is not None and 0 < min(share, 1 - share) < 0.01 else 0
-    return "unknown" if share is None else f"{share:.{digits}%}"
+    if share is None:
+        return "unknown"
+    if 0 < (margin := min(share, 1 - share)) < 0.001:
+        return "under 0.1%" if share < 0.5 else "over 99.9%"
+    return f"{share:.1%}" if 0 < margin < 0.01 else f"{share:.0%}"
 
 
 def percent_between(share: float | None, bounds: Interval) -> str:

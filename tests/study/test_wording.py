@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from sklearn.metrics import cohen_kappa_score
 
 from mrdf.evaluation.intervals import Difference
 from mrdf.evaluation.scoring import score
-from mrdf.study.wording import Baseline
+from mrdf.study.assessment import guessing
+from mrdf.study.wording import Baseline, percent
 from tests.study.made_up import drawn, predicted, study_of
 
 CLASSES = ["normal", "glaucoma", "drusen"]
@@ -42,6 +44,31 @@ def test_the_verdict_is_against_the_strongest_baseline(bounds, verdict):
     strong = Baseline("counting views", 0.43, Difference(value=sum(bounds) / 2, interval=bounds))
     text = opening(*drawn(CLASSES), baselines=[weak, strong])
     assert f"It {verdict} the strongest of 2 simple alternatives, counting views" in text and "against 43%" in text
+
+
+def test_in_multi_label_naming_every_finding_is_the_guess_to_beat():
+    predictions, cases = drawn(CLASSES, kind="multi-label")
+    commonest, everything = guessing(predictions, cases, "f1", 100)
+    assert commonest.value < 0.2 and everything.value == pytest.approx(0.5, abs=0.01) and everything.lead.significant
+
+
+def test_kappa_can_be_the_metric_of_the_verdict():
+    predictions, cases = drawn(list("0123"), kind="graded")
+    truth = [int(case.labels["label"][0]) for case in cases]
+    kappa = cohen_kappa_score(truth, predictions.decisions.argmax(1), weights="quadratic")
+    text = opening(predictions, cases, metric="kappa", baselines=guessing(predictions, cases, "kappa", 100))
+    assert f"clearly beats always giving the most common answer: {kappa:.3f} against 0.000 in agreement" in text
+
+
+def test_a_share_is_never_rounded_to_none_or_all():
+    assert list(map(percent, (0, 1e-5, 0.004, 0.5, 0.99999, 1))) == [
+        "0%",
+        "under 0.1%",
+        "0.4%",
+        "50%",
+        "over 99.9%",
+        "100%",
+    ]
 
 
 @pytest.mark.parametrize(

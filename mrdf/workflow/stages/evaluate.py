@@ -39,14 +39,8 @@ def run(params: Params) -> None:
 
     best = max(results, key=selection_score)
     predictions = Predictions.concatenate(results[best].folds)
-    trivial = score(trivial_predictions(predictions, dataset.cases), dataset.cases, settings.resamples).diagnosis
-    Evaluation(
-        best=best,
-        metric=settings.metric,
-        trivial=trivial.metrics,
-        trivial_differences=trivial.differences(variants[best].pooled.diagnosis),
-        variants=variants,
-    ).save(paths.EVALUATION)
+    trivial = score(trivial_predictions(predictions, dataset.cases), dataset.cases).diagnosis.metrics
+    Evaluation(best=best, metric=settings.metric, trivial=trivial, variants=variants).save(paths.EVALUATION)
     write_json(paths.CHOICE, best)
     results[best].calibrator.save(paths.CALIBRATION)
     header = {"format": FORMAT, "synthetic": dataset.synthetic, "task": dataset.layout.task, "best": best}

@@ -17,6 +17,7 @@ from mrdf.evaluation.scoring import cases_of
 from mrdf.evaluation.summary import Ablation, Baselines, BundleFigures, Evaluation
 from mrdf.inference.bundle import FIGURES
 from mrdf.registry.run_log import RunLog
+from mrdf.study.assessment import guessing
 from mrdf.study.sections import Study, arrivals_of, baselines_of
 from mrdf.study.single_cases import SUSPECT_COLUMNS, suspect_labels, write_predictions
 from mrdf.study.study_page import aggregate_page, full_page, write_files
@@ -31,7 +32,7 @@ def run(params: Params) -> None:
     predictions = Predictions.load(paths.OUT_OF_FOLD / f"{evaluation.best}.npz")
     registration, data = read_json(paths.REGISTRATION), Summary.load(paths.DATA_SUMMARY)
     sides = dict(sorted(Counter(Splits.load(paths.SPLITS).sides.values()).items()))
-    baselines = Baselines.load(paths.BASELINES)
+    baselines, metric, resamples = Baselines.load(paths.BASELINES), evaluation.metric, params.evaluation.resamples
     study = Study(
         model=f"{registration['name']}, version {registration['version']} ({evaluation.best})",
         synthetic=data.synthetic,
@@ -39,9 +40,9 @@ def run(params: Params) -> None:
         cases=cases_of(predictions, dataset.cases),
         scores=evaluation.variants[evaluation.best].pooled,
         group_columns=list(dict.fromkeys(name for case in dataset.cases for name in case.groups)),
-        resamples=params.evaluation.resamples,
-        metric=evaluation.metric,
-        baselines=baselines_of(evaluation, baselines),
+        resamples=resamples,
+        metric=metric,
+        baselines=guessing(predictions, dataset.cases, metric, resamples) + baselines_of(baselines, metric),
         arrivals=arrivals_of(data, sides),
         data=data,
         sides=sides,
