@@ -9,7 +9,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from mrdf.cli import make_sheet, manage_versions, measure, operate, predict, prepare_workspace
+from mrdf.cli import evaluate, make_sheet, manage_versions, measure, operate, predict, prepare_workspace
 from mrdf.core.access import write_private_files
 from mrdf.core.errors import InputError
 from mrdf.core.terminal import say
@@ -47,6 +47,7 @@ for command in (
     measure.bench,
     predict.predict,
     predict.serve,
+    evaluate.evaluate,
     predict.monitor,
     manage_versions.export,
     manage_versions.models,
