@@ -153,8 +153,11 @@ def test_cases_that_came_after_both_versions_count_unless_only_a_review_labelled
 def test_a_champion_that_saw_a_forgotten_patient_gives_way_to_any_model_but_an_unfit_one(registry):
     params, first = load_params(), registry.versions()["1"].bundle_id
     Forgotten(bundles={first}).save(paths.FORGOTTEN)
+    cohort, cases = Cohort.load(paths.cohort_path(first)), CheckedCases.load(paths.CHECKED).cases
+    held_out = sorted({case.patient for case in cases} - set(cohort.patients))
+    (cohort | Cohort(patients=held_out[20:])).save(paths.cohort_path("mixed"))
     assert run_gate(registry, "2", params).outcome == "refused" and waiting_versions(registry) == ["2"]
-    params.gate.min_patients = 1000
+    (cohort | Cohort(patients=held_out[2:])).save(paths.cohort_path("mixed"))
     assert run_gate(registry, "2", params).passed
     assert "trained on a forgotten patient" in registry.versions()["2"].tags["mrdf.crowned"]
 
