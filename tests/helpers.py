@@ -6,6 +6,7 @@ import re
 import sqlite3
 import subprocess
 import sys
+import zipfile
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -76,6 +77,20 @@ def write_rows(path, rows, encoding="utf-8", **options):
 def read_rows(path):
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def files_with(workspace, traces):
+    """Its files that hold any of these texts or bytes, outside data/, which is the user's."""
+    traces, found = [trace.encode() if isinstance(trace, str) else trace for trace in traces], set()
+    for path in Path(workspace).rglob("*"):
+        if path.is_file() and (name := path.relative_to(workspace)).parts[0] != "data":
+            content = path.read_bytes()
+            if content.startswith(b"PK\x03\x04"):
+                with zipfile.ZipFile(path) as archive:
+                    content = b"".join(map(archive.read, archive.namelist())).replace(b"\0", b"")
+            if any(trace in content for trace in traces):
+                found.add(name)
+    return found
 
 
 def view(name, modality="cfp", identity=None):

@@ -25,7 +25,7 @@ from mrdf.registry.promotion import champion_is_marked, run_gate, waiting_versio
 from mrdf.registry.versions import Registry
 from mrdf.workflow import dvc_driver as dvc
 from mrdf.workflow.cluster import run_on_ray
-from mrdf.workflow.drift import drift_table
+from mrdf.workflow.drift import drift_table, monitor_and_notify
 from mrdf.workflow.last_run import LastRun
 from mrdf.workflow.stages.ingest import UNATTENDED
 
@@ -159,6 +159,12 @@ def measure_drift() -> list[str]:
     champion = _champion_manifest()
     table = drift_table(champion) if champion else None
     return table.text().splitlines() if table else []
+
+
+@task(cache_policy=NO_CACHE)
+def monitor_service() -> list[str]:
+    """Write the page on what was served, and notify of each change once."""
+    return monitor_and_notify(_notify)
 
 
 @task(cache_policy=NO_CACHE)

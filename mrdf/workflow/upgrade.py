@@ -47,6 +47,9 @@ STAGE_EDITS: list[tuple[str, str, str | None, list[Any]]] = [
     ("report", "outs", None, ["results/holdout.csv", "results/suspect_labels.csv"]),
 ]
 FLOW_NAMES = {"mrdf.operations.tasks": "mrdf.workflow.tasks", "sole_run": "exclusive_run"}
+# Where the retrain flow gains the monitor, unless the user has rewritten these lines.
+RETRAIN_IMPORT = re.compile(r"^from mrdf\.workflow\.tasks import .*\bmeasure_drift(?=,|$)", re.MULTILINE)
+RETRAIN_STEP = re.compile(r'^( +)summary \+= reproduce\("register", unattended=True\)', re.MULTILINE)
 # How the two files began that held reports with their identifiers.
 RAW_REPORTS = b'{"format":1,"columns":'
 
@@ -72,8 +75,7 @@ def upgrade_workspace(params: Params) -> list[str]:
     close_folders()
     Registry.open(params).refresh_code()
     for flow in paths.PIPELINES.glob("*.py"):
-        names = "|".join(map(re.escape, FLOW_NAMES))
-        write_text(flow, re.sub(rf"\b({names})\b", lambda match: FLOW_NAMES[match[0]], flow.read_text("utf-8")))
+        write_text(flow, _edit_flow(flow.read_text("utf-8")))
     copies = [
         path for path in (paths.SHEET, paths.CHECKED, *Path(".dvc/cache/files").glob("*/*/*")) if _has_raw_reports(path)
     ]
@@ -83,7 +85,7 @@ def upgrade_workspace(params: Params) -> list[str]:
     with replacing(STAGES_FILE) as scratch:
         yaml.dump(document, scratch)
     return [
-        f"Updated {STAGES_FILE} and the imports in {paths.PIPELINES}/. `git diff` shows how.",
+        f"Updated {STAGES_FILE} and the flows in {paths.PIPELINES}/. `git diff` shows how.",
         f"Deleted {len(copies)} working files that held reports with their identifiers. Any DVC remote still has "
         f"its copies.",
         "The champion serves as before. The next `dvc repro` or flow trains a challenger.",
@@ -112,6 +114,15 @@ def _edit_stages(stages: Any) -> None:
         for item in [item for item in items if item == removed or (isinstance(item, dict) and removed in item)]:
             items.remove(item)
         items += [item for item in added if item not in items]
+
+
+def _edit_flow(text: str) -> str:
+    names = "|".join(map(re.escape, FLOW_NAMES))
+    text = re.sub(rf"\b({names})\b", lambda match: FLOW_NAMES[match[0]], text)
+    if "monitor_service" not in text and RETRAIN_STEP.search(text) and RETRAIN_IMPORT.search(text):
+        text = RETRAIN_IMPORT.sub(r"\g<0>, monitor_service", text, count=1)
+        text = RETRAIN_STEP.sub(r"\1summary += monitor_service()\n\g<0>", text, count=1)
+    return text
 
 
 def _has_raw_reports(path: Path) -> bool:

@@ -87,7 +87,7 @@ def test_upgraded_it_keeps_edits_retrains_and_goes_through_the_gate(stored):
     set_params(stored, images={"size": 32}, train={"epochs": 1})
     summary = run(stored, "mrdf", "run").stdout
     assert "Against version 1, on 70 hold-out cases" in summary and "Version 3 is refused" in summary
-    assert "My own step." in summary
+    assert "My own step." in summary and "summary += monitor_service()" in Path("pipelines/retrain.py").read_text()
     assert_as_before(predictions(), 1)
     assert_seen_images_are_known(Predictor().manifest)
 

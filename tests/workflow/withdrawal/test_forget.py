@@ -1,7 +1,6 @@
 """`mrdf forget`, judged by searching every byte of the workspace."""
 
 import re
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -22,25 +21,11 @@ from mrdf.registry.history import FORGOTTEN_TAG
 from mrdf.registry.promotion import run_gate, waiting_versions
 from mrdf.workflow.stages import ingest, preprocess, split, validate
 from mrdf.workflow.withdrawal.forget import forget_patients
-from tests.helpers import read_rows, run, save_fundus, write_rows
+from tests.helpers import files_with, read_rows, run, save_fundus, write_rows
 from tests.registry.stand_ins import add_version, open_registry
 from tests.reviews import record_review
 
 HEADER = ["case_id", "patient_id", "cfp", "label", "report"]
-
-
-def files_with(*traces):
-    """Outside data/, which is the user's."""
-    traces, found = [trace.encode() if isinstance(trace, str) else trace for trace in traces], set()
-    for path in Path().rglob("*"):
-        if path.is_file() and path.parts[0] != "data":
-            content = path.read_bytes()
-            if content.startswith(b"PK\x03\x04"):
-                with zipfile.ZipFile(path) as archive:
-                    content = b"".join(map(archive.read, archive.namelist())).replace(b"\0", b"")
-            if any(trace in content for trace in traces):
-                found.add(path)
-    return found
 
 
 def pixels_of(case, params):
@@ -62,7 +47,7 @@ def test_no_byte_of_a_patient_stays_in_a_trained_workspace_and_its_model_is_mark
     traces = [leaving.patient_id, f'"{leaving.patient}"', pixels_of(leaving, params)]
     traces += [text for case in theirs for text in (case.id, *(view.digest for view in case.images))]
     kept_pixels = pixels_of(staying, params)
-    assert {path.parts[0] for path in files_with(*traces)} >= {
+    assert {path.parts[0] for path in files_with(".", traces)} >= {
         ".dvc",
         ".mrdf",
         "records",
@@ -72,13 +57,13 @@ def test_no_byte_of_a_patient_stays_in_a_trained_workspace_and_its_model_is_mark
     }
 
     said = run(workspace, "mrdf", "forget", leaving.patient_id.upper()).stdout
-    assert not files_with(*traces)
+    assert not files_with(".", traces)
     assert "cases.csv, rows" in said and "remote" in said and "The champion is among them" in said
     assert pixels_of(staying, params) == kept_pixels
     assert [review.case.id for review in Records.of_workspace().reviews()] == [staying.id]
     assert {row["case_id"] for row in read_rows(paths.SPLITS_TABLE)} == sides.keys() - {case.id for case in theirs}
     assert {row.id for row in ingest.read_data(params).rows} == sides.keys() - {case.id for case in theirs}
-    assert not files_with(*traces)
+    assert not files_with(".", traces)
 
     registry = open_registry()
     assert registry.client.get_model_version(registry.name, "1").tags[FORGOTTEN_TAG] == "true"
@@ -145,14 +130,14 @@ def test_earlier_runs_are_searched_although_the_sheet_has_changed(rows, change):
     traces = ["tamarind", '"case0"', "case1,", "eye0.png", file_digest(Path("data/eye0.png"))]
     traces.append(pixels_of(Dataset.load(paths.DATASET).cases[0], params))
     forget_patients(params, ["1"], False)
-    assert not files_with(*traces) and Forgotten.read().bundles == {"m"}
+    assert not files_with(".", traces) and Forgotten.read().bundles == {"m"}
 
 
 def test_one_eyes_id_stands_for_the_patient(rows):
     rows = [[f"A{row[1]}_{['left', 'right'][n % 2]}", *row[2:]] for n, row in enumerate(rows)]
     forget_patients(params := prepared(rows, [HEADER[0], *HEADER[2:]]), ["A1_left"], False)
     assert {row.id for row in ingest.read_data(params).rows} == {row[0] for row in rows[2:]}
-    assert not files_with("A1_left", "A1_right", '"a1"')
+    assert not files_with(".", ["A1_left", "A1_right", '"a1"'])
 
 
 def test_a_slip_erases_nothing_and_a_patient_can_be_kept_out_before_they_come(rows):
@@ -176,7 +161,7 @@ def test_the_users_own_files_are_named_and_left_whole(rows):
         repo.add(str(notes))
     said = "\n".join(forget_patients(params, ["MRN-5501"], False))
     assert re.search(r"cases.csv, rows 2, 3\n.*2 image files, in \S*data\n", said) and "notes.csv, which names" in said
-    (in_cache,) = files_with("MRN-5501") - {notes}
+    (in_cache,) = files_with(".", ["MRN-5501"]) - {notes}
     assert in_cache.read_bytes() == notes.read_bytes() and str(in_cache) in said
     assert len(read_rows(Path("data/cases.csv"))) == 20
     run(".", "git", "check-ignore", "data/MRN-5501/photo.png")
