@@ -21,6 +21,10 @@ MIN_CASES_A_YEAR, VOLUME_DAYS = 5000, 28
 MIN_SPREAD = 0.002
 # No case counts as further out than this many times the usual distance, so that a few stray images are no change.
 MAX_DISTANCE = 1.5
+# In standard deviations. One day's light differs from another's, however many cases it has.
+DAILY_SPREAD = 0.1
+# A patient's eyes may be separate cases that always agree, and a rare event is too rare to show it.
+EYES = 2
 
 # Of the reference and the window, each [cases, columns], at a significance level: which columns changed.
 Test = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
@@ -58,7 +62,8 @@ def mean_changed(reference: np.ndarray, window: np.ndarray, level: float) -> np.
     dispersion, directions = np.linalg.eigh(_long_run_covariance(before, len(after)))
     gap = (after.mean(0) - before.mean(0)) @ directions
     # A short reference has too few batches to measure every direction, so none counts as steadier than the average.
-    statistic = (gap**2 / dispersion.clip(min=max(1, dispersion.mean()))).sum() / (1 / len(before) + 1 / len(after))
+    variance = dispersion.clip(min=max(1, dispersion.mean())) * (1 / len(before) + 1 / len(after))
+    statistic = (gap**2 / (variance + DAILY_SPREAD**2)).sum()
     return np.full(len(gap), statistic > _chi_square_limit(len(gap), level))
 
 
@@ -67,7 +72,7 @@ def share_changed(reference: np.ndarray, window: np.ndarray, level: float) -> np
     statistic = 2 * (_log_likelihood(reference) + _log_likelihood(window))
     statistic -= 2 * _log_likelihood(np.vstack([reference, window]))
     dispersion = _long_run_covariance(reference, len(window)).diagonal() / reference.var(0).clip(min=1e-9)
-    return statistic / dispersion.clip(min=1) > _chi_square_limit(1, level / len(statistic))
+    return statistic / dispersion.clip(min=EYES) > _chi_square_limit(1, level / len(statistic))
 
 
 def standardised(values: np.ndarray, mean: list[float], precision: list[list[float]]) -> np.ndarray:

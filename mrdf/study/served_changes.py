@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from typing import Self, TypeVar
 
 import numpy as np
@@ -65,7 +65,7 @@ class History:
 
 @dataclass
 class Change:
-    day: date
+    time: datetime
     """When it was found."""
     subject: str
     sentence: str
@@ -73,10 +73,10 @@ class Change:
     @property
     def key(self) -> str:
         """The figures may move a little, as doctors catch up or a patient withdraws. It is still the same change."""
-        return f"{monday(self.day)} {self.subject}"
+        return f"{monday(self.time.date())} {self.subject}"
 
     def __str__(self) -> str:
-        return f"{self.day}: {self.sentence}"
+        return f"{self.time.date()}: {self.sentence}"
 
 
 def monday(day: date) -> date:
@@ -107,7 +107,7 @@ def changes_in(history: History) -> list[Change]:
     for (_, flagged), reviews in grouped(history.reviews, lambda r: (r.answer.bundle, r.answer.flagged)).items():
         name = f"{'flagged' if flagged else 'unflagged'} cases on which the doctors agree"
         changes += _share_changes(reviews, {name: [review.agrees for review in reviews]})
-    return sorted(changes, key=lambda change: change.day)
+    return sorted(changes, key=lambda change: change.time)
 
 
 def _alarms(items: Sequence[Item], values: np.ndarray, test: Test) -> Iterator[tuple[Alarm, Answer]]:
@@ -126,7 +126,7 @@ def _image_changes(history: History) -> Iterator[Change]:
                     f"The {modality} images of the last {len(values[alarm.window])} cases differ from those before "
                     f"them. Has a camera, or its settings, changed?"
                 )
-                yield Change(answer.time.date(), f"{modality} images", sentence)
+                yield Change(answer.time, f"{modality} images", sentence)
 
 
 def _drift_from_training(history: History, cases: list[Served]) -> Iterator[Change]:
@@ -139,7 +139,7 @@ def _drift_from_training(history: History, cases: list[Served]) -> Iterator[Chan
                     f"The {modality} images are {drift[0]:.1f} standard deviations from those that {answer.model} was "
                     f"trained on, so its figures may not hold. Check it on a labelled sheet with `mrdf evaluate`."
                 )
-                yield Change(answer.time.date(), f"{modality} images against {answer.bundle}", sentence)
+                yield Change(answer.time, f"{modality} images against {answer.bundle}", sentence)
                 break
 
 
@@ -166,4 +166,4 @@ def _share_changes(items: Sequence[Item], flags: dict[str, list[bool]]) -> Itera
                 f"The share of {names[column]} {'rose' if new > old else 'fell'} from {old:.0%} to {new:.0%} "
                 f"in the last {len(after)} cases of {answer.model}."
             )
-            yield Change(answer.time.date(), names[column], sentence)
+            yield Change(answer.time, names[column], sentence)
