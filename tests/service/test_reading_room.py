@@ -8,6 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from mrdf.data.records import Records
+from mrdf.data.text.reading import FAULTS
+from mrdf.inference import quality
 from tests.service.tools import open_case, running, scored_rows
 
 TOKEN = "a token for this test"
@@ -175,3 +177,7 @@ def test_the_page_is_in_the_browsers_language(room, enter):
     page.locator("#keys").wait_for()
     words = page.evaluate("[...document.querySelectorAll('[data-word], #save, #verdict')].map((e) => e.textContent)")
     assert page.get_attribute("html", "lang") == "zh-CN" and all(re.search("[\u4e00-\u9fff]", text) for text in words)
+    reasons = [*FAULTS.values(), quality.BLANK, quality.POOR]
+    reasons += {check.fault for check in quality.CHECKS} - {quality.WRONG_KIND}
+    said = page.evaluate("async (reasons) => reasons.map((await import('./static/words.js')).reason)", reasons)
+    assert [text for text in said if re.search("[a-z]", text)] == []

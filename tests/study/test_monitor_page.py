@@ -6,8 +6,9 @@ import pytest
 from mrdf.core import paths
 from mrdf.data.records import Records
 from mrdf.data.review import Answer, Decision, ImageSpread, Review, ServedModel
-from mrdf.study.monitor_page import weekly_figures, write_monitor
+from mrdf.study.monitor_page import write_monitor
 from mrdf.study.served_changes import History, Served, changes_in
+from mrdf.study.weekly_figures import weekly_figures
 from mrdf.workflow.drift import monitor_and_notify
 from tests.helpers import case, schema_of
 
@@ -47,15 +48,15 @@ def history_of(*weeks):
 def test_each_week_has_its_own_figures_with_intervals():
     history = history_of(week(0), week(2, camera=2, ungradable=20, sick=40))
     weeks = [MONDAY.date() + timedelta(weeks=number) for number in range(3)]
-    tables = {each.name: each.section(weeks).table.rows for each in weekly_figures(history, weeks)}
-    assert [row[:3] for row in tables["volume"]] == [
+    volume, diagnoses, drift, agreement = (each.table().rows for each in weekly_figures(history, weeks))
+    assert [row[:3] for row in volume] == [
         ["2024-01-15", "100", "20.0 (13.3 to 28.9)"],
         ["2024-01-08", "0", ""],
         ["2024-01-01", "100", "0.0 (0.0 to 3.7)"],
     ]
-    assert tables["diagnoses"][0][1:] == ["80", "50.0 (39.3 to 60.7)", "50.0 (39.3 to 60.7)"]
-    assert [cell.split()[0] for cell in tables["agreement"][0][2:]] == ["90.0", "100.0", "87.5", "20.0"]
-    assert [float(row[2].split()[0]) for row in tables["drift"][::2]] == pytest.approx([2, 0], abs=0.3)
+    assert diagnoses[0][1:] == ["80", "50.0 (39.3 to 60.7)", "50.0 (39.3 to 60.7)"]
+    assert [cell.split()[0] for cell in agreement[0][2:]] == ["90.0", "100.0", "87.5", "20.0"]
+    assert [float(row[2].split()[0]) for row in drift[::2]] == pytest.approx([2, 0], abs=0.3)
 
 
 @pytest.mark.parametrize(

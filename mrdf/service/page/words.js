@@ -159,8 +159,8 @@ const REASONS_IN_CHINESE = [
   ["unlike the training images", "与训练图像差异较大"],
   ["the same image in several slots", "多个视图是同一张图像"],
   ["both eyes in one case", "同一病例含双眼图像"],
-  ["views set aside", "未使用的视图"],
-  ["ungradable", "无法判读"],
+  [", set aside", "，未使用"],
+  ["blank: retake", "图像空白: 请重拍"],
   ["too blurred", "过于模糊"],
   ["too dark", "过暗"],
   ["washed out", "过曝或发白"],
@@ -171,6 +171,12 @@ const REASONS_IN_CHINESE = [
   [/this is not a usual (\S+) image/g, "这不是常见的 $1 图像"],
   [/are (\S+) and (\S+) swapped\?/g, "$1 与 $2 是否放反？"],
   ["check the file", "请检查文件"],
+  ["the draft disagrees with the diagnosis on", "草稿与诊断不一致"],
+  ["the draft contradicts itself", "草稿前后矛盾"],
+  ["the draft describes what was not examined", "草稿描述了未检查的部位"],
+  ["the draft says nothing of", "草稿未提及"],
+  ["the draft is withheld", "未生成草稿"],
+  ["too few training reports share clauses that fit this case", "训练报告中适合本病例的语句太少"],
 ];
 
 const preferred = navigator.languages.find((tag) => /^(en|zh)\b/i.test(tag)) ?? "en";
