@@ -1,1 +1,1 @@
-"""The HTTP interface and the review page. Nothing here imports torch."""
+"""The HTTP interface and the reading room. Nothing here imports torch."""
