@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from mrdf.evaluation.report_metrics import ReportScorer
 
 REFERABLE = "referable"
+MIN_RESAMPLED_PATIENTS = 5
 REFERRAL_METRICS = {"refer_auroc": "auroc", "refer_sensitivity": "recall", "refer_specificity": "specificity"}
 
 
@@ -163,13 +164,23 @@ def _score_target(outcomes: Outcomes, rows: np.ndarray, patients: np.ndarray, re
             "prevalence": proportion(truth, np.ones_like(truth), patients),
             "calibration_slope": calibration_slope(truth[:, None], probabilities[:, None], patients),
         }
-        resampled = {metric: interval(values[1:, k]) for metric, values in by_class.items()}
+        fewest = min(len(np.unique(patients[side])) for side in (truth, ~truth))
+        resampled = {metric: _class_interval(values[:, k], fewest) for metric, values in by_class.items()}
         result.class_intervals[name] = _widen_perfect(resampled, _patients_behind(truth[:, None], patients))
         result.class_intervals[name] |= {metric: bounds for metric, (_, bounds) in exact.items()}
         result.classes[name] = {metric: rounded(values[0, k]) for metric, values in by_class.items()}
         result.classes[name] |= {metric: value for metric, (value, _) in exact.items()}
         result.classes[name] |= {"cases": float(truth.sum()), "expected": rounded(probabilities.mean())}
     return result
+
+
+def _class_interval(draws: np.ndarray, patients: int) -> Interval:
+    """Resampling a handful of patients hides most of the doubt, so Wilson's interval on so many is the least given."""
+    low, high = interval(draws[1:])
+    if low is None or high is None or not 0 < patients < MIN_RESAMPLED_PATIENTS:
+        return low, high
+    least = wilson(draws[0], patients)
+    return min(low, least[0] or 0), max(high, least[1] or 0)
 
 
 def _patients_behind(truth: np.ndarray, patients: np.ndarray) -> float:

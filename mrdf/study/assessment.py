@@ -65,12 +65,8 @@ class Assessment:
         if scores.cases:
             yield from wording.against_baselines(self.metric, scores, self.baselines)
             yield from wording.most_missed(target, scores)
-            yield from wording.at_chance(target, scores)
+            yield from filter(None, [" ".join(wording.at_chance(target, scores))])
         yield from wording.review_flag(scores)
-        for other in self.predictions.schema.targets[1:]:
-            if (scores := self.scores.targets[other.name]).cases:
-                right = wording.how_often_right(other, scores, f"with a label for {other.name}")
-                yield " ".join([right, *wording.most_missed(other, scores), *wording.at_chance(other, scores)])
 
     def alerts(self) -> Iterator[str]:
         return wording.draft_faults(self.scores.reports)
@@ -181,4 +177,8 @@ def _target_chapter(number: int, outcomes: Outcomes, scores: TargetScores) -> Ch
     plots += [figures.confusion(prefix, outcomes, scores)]
     if not scores.referral:
         plots.append(figures.decision(prefix, outcomes, wording.diseases(target)))
-    return Chapter("The diagnosis" if number == 1 else target.name, sections, plots)
+    if number == 1:
+        return Chapter("The diagnosis", sections, plots)
+    right = wording.how_often_right(target, scores, f"with a label for {target.name}")
+    summary = " ".join([right, *wording.most_missed(target, scores), *wording.at_chance(target, scores)])
+    return Chapter(target.name, sections, plots, summary)

@@ -19,6 +19,7 @@ from mrdf.study.tables import with_interval
 REFERENCE: dict[str, Any] = {"color": GREY, "linestyle": ":", "linewidth": 1}
 DOT: dict[str, Any] = {"color": "#000000", "linestyle": "", "marker": "o", "markersize": 4}
 UNIT = (-0.01, 1.01)
+LONG_NAME = 16
 
 
 def _rows(points: np.ndarray, *names: Any) -> list[list[Any]]:
@@ -59,7 +60,7 @@ def calibration(prefix: str, outcomes: Outcomes) -> Plot:
     axes.vlines(given, low, high, line["color"], alpha=0.35)
     axes.plot(given, true, **line)
     axes.set(xlim=UNIT, ylim=UNIT)
-    note = "On the diagonal, a probability means what it says. Below it, the model is too sure."
+    note = "On the diagonal, a probability means what it says. Below it, the probabilities are too high."
     header = ["probability", "share_true", "low", "high", "answers"]
     return Plot(f"{prefix}calibration", "Calibration", note, figure, header, _rows(points))
 
@@ -106,9 +107,14 @@ def coverage(wrong: np.ndarray, predictions: Predictions) -> Plot:
 def confusion(prefix: str, outcomes: Outcomes, scores: TargetScores) -> Plot:
     """For a paper. The page has it as a table."""
     table, counts = confusion_table(outcomes.target, scores), np.array(scores.confusion)
-    columns, rows = ([wrapped(name, 32) for name in names] for names in (table.header[1:], outcomes.target.classes))
-    margin = 0.5 + 0.065 * min(32, max(len(name.encode("gb18030")) for name in (*rows, *columns)))
-    figure = Figure((margin + max(2.2, 0.45 * len(columns)), margin + max(2.2, 0.45 * len(rows))), layout="constrained")
+    columns, rows = table.header[1:], outcomes.target.classes
+    if not outcomes.target.multi_label and max(map(len, rows)) > LONG_NAME:
+        columns = [str(number) for number in range(1, len(rows) + 1)]
+        rows = [f"{name} ({number})" for number, name in zip(columns, rows, strict=True)]
+    rows = [wrapped(name, 32) for name in rows]
+    # In GB 18030, a Chinese character takes two bytes, as it takes two places.
+    left, below = (0.5 + 0.065 * min(32, max(len(n.encode("gb18030")) for n in names)) for names in (rows, columns))
+    figure = Figure((left + max(2.2, 0.45 * len(columns)), below + max(2.2, 0.45 * len(rows))), layout="constrained")
     axes, shares = figure.add_subplot(), counts / counts.sum(1, keepdims=True).clip(min=1)
     axes.pcolormesh(
         np.arange(len(columns) + 1) - 0.5, np.arange(len(rows) + 1) - 0.5, shares, cmap="Blues", vmin=0, vmax=1

@@ -10,13 +10,15 @@ from mrdf.evaluation.intervals import Interval
 from mrdf.evaluation.scoring import REFERABLE, Estimates, Scores, TargetScores
 from mrdf.study.assessment import INTERVALS, Assessment, Chapter, kappa_note
 from mrdf.study.clinical_tables import metric_table
-from mrdf.study.tables import Section, with_interval
+from mrdf.study.tables import Section, format_metric
 from mrdf.study.wording import MIN_CASES, diseases, listed, percent, percent_between, spoken
 
 # A calibration slope is off only outside the first range, and is known to hold only if its interval is in the second.
 GOOD_SLOPES, LIKELY_SLOPES = (0.8, 1.25), (0.5, 2)
 # By this much a mean probability may miss the interval of its class's share, since every class is tested.
 LEVEL_MARGIN = 0.02
+# A sensitivity is known to hold only if its interval reaches no further than this below the target.
+SENSITIVITY_MARGIN = 0.1
 REFIT = (
     "To refit the calibration and the operating point for this site, run the same command with --refit. "
     "Half of the patients are then used for that, and the other half for the score."
@@ -99,8 +101,9 @@ class Validation(Assessment):
 
 def calibration_held(target: Target, scores: TargetScores) -> Verdict:
     slope, (low, high) = scores.metrics["calibration_slope"], scores.intervals["calibration_slope"]
-    shown, faults = f"calibration slope {with_interval('calibration_slope', slope, (low, high))}", []
-    is_known = slope is not None and low is not None and high is not None
+    is_known, faults = slope is not None and low is not None and high is not None, []
+    figure, least, most = (format_metric("calibration_slope", value) for value in (slope, low, high))
+    shown = f"calibration slope {figure}" + f", likely between {least} and {most}" * is_known
     if slope is not None and _excludes((low, high), 1) and not GOOD_SLOPES[0] <= slope <= GOOD_SLOPES[1]:
         faults.append(f"it is too {'sure of itself' if slope < 1 else 'hesitant'} ({shown})")
     levels = [(spoken(target, name), scores.classes[name], scores.class_intervals[name]) for name in scores.classes]
@@ -134,7 +137,7 @@ def threshold_held(referral: TargetScores, wanted: float, home: TargetScores | N
     if home and _fell(referral, home, REFERABLE, "specificity"):
         before, now = (percent(each.classes[REFERABLE]["specificity"]) for each in (home, referral))
         return False, f"The operating point did not hold: {result}, but its specificity fell from {before} to {now}."
-    if (figures["cases"] or 0) < 2 * MIN_CASES:
+    if (bounds["recall"][0] or 0) < wanted - SENSITIVITY_MARGIN:
         return None, f"Too few cases need a referral to tell whether the operating point held: {result}."
     return True, f"The operating point held: {result}."
 

@@ -17,9 +17,9 @@ MIN_CASES = 5
 MAX_FAULT_RATE = 0.01
 MEANINGS = {
     "accuracy": "the share of right answers",
-    "f1": "a score that counts every class alike, however rare (macro F1)",
-    "auroc": "how well it ranks the cases (AUROC, where 0.5 is chance)",
-    "kappa": "agreement with the labels (kappa, where 0 is chance and 1 is perfect)",
+    "f1": "macro F1, a score that counts every class alike, however rare",
+    "auroc": "AUROC, which says how well it ranks the cases: 0.5 is chance and 1 is perfect",
+    "kappa": "kappa, the agreement with the labels: 0 is chance and 1 is perfect",
 }
 
 
@@ -35,8 +35,10 @@ def diseases(target: Target) -> list[str]:
     return [name for name in target.classes if name != healthy_class(target)] or target.classes
 
 
-def spoken(target: Target, name: str) -> str:
-    return f"{'grade' if target.kind == 'graded' else 'class'} {name}" if name.isdigit() else name
+def spoken(target: Target, *names: str) -> str:
+    """Classes as a sentence names them: "drusen and glaucoma", or "grades 2 and 3"."""
+    noun = ("grade", "grades") if target.kind == "graded" else ("class", "classes")
+    return f"{noun[len(names) > 1]} {listed(names)}" if all(map(str.isdigit, names)) else listed(names)
 
 
 def listed(names: Iterable[str]) -> str:
@@ -76,7 +78,7 @@ def screening(target: Target, referral: TargetScores) -> str:
         for name in ("recall", "specificity")
     )
     return (
-        f"As a screening test for {listed(spoken(target, name) for name in target.referable)}, it referred {found:,} "
+        f"As a screening test for {spoken(target, *target.referable)}, it referred {found:,} "
         f"of the {found + missed:,} cases that needed it{sensitivity}. It cleared {cleared:,} of the "
         f"{alarms + cleared:,} that did not{specificity}."
     )
@@ -92,7 +94,7 @@ def against_baselines(metric: str, scores: TargetScores, baselines: list[Baselin
         verdict = "It is not clearly better than"
     own, other = (percent(v) if "%" in TITLES[metric] else format_metric(metric, v) for v in (achieved, best.value))
     rival = f"the strongest of {len(baselines)} simple alternatives, " * (len(baselines) > 1) + best.description
-    yield f"{verdict} {rival}: {own} against {other} in {MEANINGS[metric]}."
+    yield f"{verdict} {rival}: {own} against {other}. That is {MEANINGS[metric]}."
 
 
 def most_missed(target: Target, scores: TargetScores) -> Iterator[str]:
@@ -114,18 +116,17 @@ def at_chance(target: Target, scores: TargetScores) -> Iterator[str]:
     counts = {name: figures["cases"] or 0 for name, figures in scores.classes.items()}
     judged = [name for name, count in counts.items() if count >= MIN_CASES and count < scores.cases]
     if chance := [name for name in judged if (scores.class_intervals[name]["auroc"][0] or 0) <= 0.5]:
-        names = listed(spoken(target, name) for name in chance)
-        yield f"It cannot be shown to recognise {names} better than chance: do not rely on it there."
+        yield f"It cannot be shown to recognise {spoken(target, *chance)} better than chance: do not rely on it there."
     elif judged:
         yield f"It does better than chance on every class{' with enough cases' * (len(judged) < len(counts))}."
-    if rare := [f"{spoken(target, name)} ({count:.0f})" for name, count in counts.items() if count < MIN_CASES]:
-        yield f"There are too few cases of {listed(rare)} to judge by."
+    if rare := [name for name, count in counts.items() if count < MIN_CASES]:
+        yield f"There are too few cases of {spoken(target, *rare)} to judge by."
 
 
 def review_flag(scores: TargetScores) -> Iterator[str]:
     if (caught := scores.metrics.get("errors_flagged")) is not None:
         flagged = percent(scores.metrics["flagged"])
-        yield f"It doubts {flagged} of its answers and asks for a review. Those hold {percent(caught)} of its errors."
+        yield f"It flags {flagged} of the cases for a doctor's review. Those hold {percent(caught)} of its errors."
     if refused := ungradable_cases(scores):
         yield (
             f"It would give no diagnosis for {refused:,} of the cases, whose images it could not grade. The figures "

@@ -1,9 +1,11 @@
 """`mrdf evaluate`: a bundle scored on a labelled sheet. It runs in the base install."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
 
 import numpy as np
@@ -175,6 +177,10 @@ def _notes(site: Site, results: list[Prediction], schema: Schema, scores: Scores
         notes.append("The model was trained on none of these patients or images.")
     if fewer := sum(len(result.views_used) < slots for result in results):
         notes.append(f"{fewer:,} cases have fewer than the {slots} usable images that the model takes.")
+    # A reason's details follow a colon or a bracket.
+    kinds = ({re.split(r":| \(", reason)[0] for reason in result.review_reasons} for result in results)
+    if reasons := Counter(chain.from_iterable(map(sorted, kinds))).most_common():
+        notes.append(f"Why cases were flagged: {'; '.join(f'{reason} ({count:,})' for reason, count in reasons)}.")
     if schema.reports and "bleu_4" not in scores.reports.metrics:
         notes.append("BLEU and its like need a report column and the train extra, and are left out.")
     if not site.sheet.has_patients:

@@ -100,3 +100,10 @@ def test_a_failed_case_lowers_kappa():
     predictions, cases = predicted(truth, np.eye(3)[truth])
     predictions.decisions[0] = False
     assert score(predictions, cases).metrics["kappa"] < 0.95
+
+
+def test_a_class_of_one_patient_has_a_wide_interval_for_its_auroc():
+    truth, chance = (np.arange(101) == 50).astype(int), np.linspace(0.01, 0.99, 101)
+    scores = score(*predicted(truth, np.column_stack([1 - chance, chance])), 100).diagnosis
+    assert scores.classes["class 1"]["auroc"] == 0.5
+    assert scores.class_intervals["class 1"]["auroc"] == pytest.approx((0.055, 0.945), abs=1e-3)

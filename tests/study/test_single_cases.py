@@ -1,6 +1,7 @@
 import numpy as np
 
-from mrdf.study.single_cases import suspect_labels, worst_errors
+from mrdf.study.single_cases import suspect_labels, worst_errors, write_predictions
+from tests.helpers import read_rows
 from tests.study.made_up import drawn, predicted
 
 
@@ -33,3 +34,11 @@ def test_flipped_labels_lead_the_suspects():
         case.labels["label"] = [classes[classes.index(case.labels["label"][0]) - 1]]
     leading = {row[0] for row in list(suspect_labels(predictions, cases))[:30]}
     assert len(leading & {case.id for case in cases[:30]}) >= 20
+
+
+def test_an_ungradable_case_has_no_prediction_and_no_draft_in_the_table(tmp_path):
+    predictions, cases = predicted(["drusen", "normal"], [0, 1], np.eye(2))
+    predictions.gradable[0] = False
+    write_predictions(tmp_path / "table.csv", predictions.with_drafts(["Drusen.", "Clear."]), cases)
+    rows = [[row[name] for name in ("prediction", "withheld", "report")] for row in read_rows(tmp_path / "table.csv")]
+    assert rows == [["", "drusen", ""], ["normal", "", "Clear."]]

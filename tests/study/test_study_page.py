@@ -87,7 +87,7 @@ def test_an_error_shows_its_draft_and_enlarges(page, html):
     for _ in range(2):
         error.locator("img").click()
         widths.append(error.locator("img").bounding_box()["width"])
-    assert widths == [TABLET, 150]
+    assert widths == [TABLET, 220]
     assert page.locator("mark").first.inner_text() == "pale"
 
 

@@ -57,7 +57,7 @@ def test_kappa_can_be_the_metric_of_the_verdict():
     truth = [int(case.labels["label"][0]) for case in cases]
     kappa = cohen_kappa_score(truth, predictions.decisions.argmax(1), weights="quadratic")
     text = opening(predictions, cases, metric="kappa", baselines=guessing(predictions, cases, "kappa", 100))
-    assert f"clearly beats always giving the most common answer: {kappa:.3f} against 0.000 in agreement" in text
+    assert f"clearly beats always giving the most common answer: {kappa:.3f} against 0.000. That is kappa" in text
 
 
 def test_a_share_is_never_rounded_to_none_or_all():
@@ -95,6 +95,13 @@ def test_it_says_whether_the_operating_point_held(threshold, held, words):
     home, predictions.refer = score(predictions, cases), predictions.p_refer > threshold
     verdict = study_of(predictions, cases, sensitivity=0.9, at_home=home).verdicts()["operating_point"]
     assert verdict[0] is held and words in verdict[1]
+
+
+def test_a_few_referrals_do_not_show_that_the_operating_point_held():
+    predictions, cases = drawn(CLASSES, cases=15, referable=CLASSES[1:])
+    predictions.refer[:] = True
+    held, words = study_of(predictions, cases, sensitivity=0.9).verdicts()["operating_point"]
+    assert held is None and "Too few cases need a referral" in words
 
 
 def test_without_screening_the_operating_point_is_each_classs_sensitivity():

@@ -62,6 +62,32 @@ def test_mlflow_has_a_run_a_variant_with_its_folds_and_a_champion(trained):
     assert client(trained).get_registered_model(NAME).aliases == {"champion": 1, "challenger": 1}
 
 
+def test_a_run_lasts_as_long_as_its_training_and_the_champions_links_to_its_folds(trained):
+    by_name = {record.info.run_name: record for record in runs(trained)}
+    seconds = {name: (record.info.end_time - record.info.start_time) / 1000 for name, record in by_name.items()}
+    for name, folder in {"mrdf fold 0": "candidates/mrdf/0", "mrdf final": "final"}.items():
+        record = read_json(trained / "work" / folder / "run.json")
+        assert seconds[name] == pytest.approx(record["seconds"], abs=0.01)
+        assert seconds[name] > sum(epoch["seconds"] for epoch in record["history"])
+    assert seconds["mrdf"] == pytest.approx(seconds["mrdf fold 0"] + seconds["mrdf fold 1"], abs=0.01)
+    champion = client(trained).get_run(client(trained).get_model_version_by_alias(NAME, "champion").run_id).data
+    for name in ("mrdf", "mrdf fold 0", "mrdf fold 1"):
+        assert f"/runs/{by_name[name].info.run_id})" in champion.tags["mlflow.note.content"]
+    assert champion.params["train.epochs"] == "10"
+    assert champion.metrics["params_millions"] > 0 and champion.metrics["test_seconds"] > 0
+
+
+def test_the_hold_out_has_the_same_table_as_the_folds_and_disputed_labels_are_ranked(trained):
+    patients = {row["case_id"]: row["patient_id"] for row in read_rows(trained / "data/phantom/cases.csv")}
+    folds, held = (read_rows(trained / f"results/{name}.csv") for name in ("cross_validated", "holdout"))
+    assert list(folds[0]) == list(held[0])
+    assert {row["case_id"]: row["patient_id"] for row in folds + held} == patients
+    suspects = read_rows(trained / "results/suspect_labels.csv")
+    wrong = {row["case_id"] for row in folds + held if row["prediction"] != row["truth"] and row["gradable"] == "True"}
+    assert {row["case_id"] for row in suspects} == wrong
+    assert np.diff([float(row["p_label"]) for row in suspects]).min() >= 0
+
+
 def test_a_second_run_trains_and_registers_nothing(workspace):
     assert not any(name.startswith("train") for name in stages_run(run(workspace, "dvc", "repro")))
     set_params(workspace, gate={"margin": 0.1})
