@@ -22,7 +22,16 @@ stages:
   validate:
     cmd: mrdf stage validate
     deps: [work/code/validate, work/sheet.json]
-    params: [data.max_views, data.on_problem, images, reports, split.folds, schedule.max_held_back, evaluation.grades]
+    params:
+      - data.max_views
+      - data.on_problem
+      - images
+      - reports
+      - split.folds
+      - schedule.max_held_back
+      - evaluation.grades
+      - evaluation.refer
+      - evaluation.ungradable
     outs: [work/checked.json, work/data_summary.json, results/left_out.csv]
 
   preprocess:

@@ -9,10 +9,10 @@ from pydantic import AfterValidator, Field, model_validator
 from mrdf.config.section import Pattern, Section, Seed
 
 MAX_VIEWS = 64
-# A further target's name heads a column of the predictions, beside these.
+# A further target's name heads a column of the predictions, beside these. `check_screening` sees to `gradable`.
 PREDICTION_COLUMNS = {
     *("case_id", "patient_id", "accession_number", "eye", "fold", "prediction", "report", "views_used"),
-    *("gradable", "refer", "p_refer", "needs_review", "review_reason", "error", "model"),
+    *("refer", "p_refer", "needs_review", "review_reason", "error", "model"),
 }
 
 Action = Literal["stop", "skip_case", "skip_image", "keep"]

@@ -9,6 +9,7 @@ from mrdf.core.errors import InputError, did_you_mean
 from mrdf.data.names import class_key, header_key
 from mrdf.data.schema import Schema, Target
 
+GRADABLE = "gradable"
 HEALTHY_NAMES = {
     *("0", "n", "no", "none", "false", "negative", "absent", "normal", "normalfundus", "healthy", "control"),
     *("nodr", "nofinding", "nodisease", "正常", "正常眼底", "无", "阴性", "健康"),
@@ -30,6 +31,25 @@ def referral_probability(target: Target, probabilities: np.ndarray) -> np.ndarra
 def check_screening(layout: Schema, settings: EvaluationParams) -> None:
     with_referable(layout, settings.refer)
     ungradable_columns(layout, settings.ungradable)
+    for target in layout.targets[1:]:
+        if is_called_gradable(target) and GRADABLE not in map(header_key, settings.ungradable):
+            raise InputError(
+                f"The predictions have a column {GRADABLE!r} of their own. Rename it in the sheet, or learn image "
+                f"quality from it with --ungradable {target.name}=VALUE."
+            )
+
+
+def describe_screening(layout: Schema, settings: EvaluationParams) -> list[str]:
+    lines = []
+    if referable := with_referable(layout, settings.refer).diagnosis.referable:
+        lines.append(f"Screening: refers {', '.join(referable)}, at a sensitivity of {100 * settings.sensitivity:g}%")
+    if poor := ungradable_columns(layout, settings.ungradable):
+        lines.append(f"Ungradable: {', '.join(layout.class_names[number] for number in poor)}")
+    return lines
+
+
+def is_called_gradable(target: Target) -> bool:
+    return target.name.strip().casefold() == GRADABLE
 
 
 def with_referable(layout: Schema, refer: Sequence[str]) -> Schema:

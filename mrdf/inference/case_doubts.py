@@ -25,6 +25,12 @@ def missing_views(manifest: Manifest, given: Collection[str]) -> list[str]:
     return missing
 
 
+def eye_slots(manifest: Manifest) -> set[str]:
+    """The slots that are one eye's, in a model that takes both eyes."""
+    pairs = (pair for modality in manifest.layout.views for pair in eye_pairs(manifest.view_names(modality)).values())
+    return set(chain(*pairs))
+
+
 def optional_views(manifest: Manifest, cases: Sequence[Case]) -> list[str]:
     """Of the training cases."""
     absences = Counter[str]()
@@ -48,10 +54,9 @@ def case_doubts(
     for name, (_, image) in images.items():
         by_pixels[image.pixels[::2, ::2].tobytes()].append(name)
     repeated = [name for names in by_pixels.values() if len(names) > 1 for name in names]
-    takes_both_eyes = any(eye_pairs(manifest.view_names(modality)) for modality in manifest.layout.views)
     return {
         "views missing": [] if set(missing) <= set(manifest.optional_views) else missing,
         "unlike the training images": unusual,
         "the same image in several slots": repeated,
-        "both eyes in one case": list(SIDES) if case.groups.get("eye") == "both" and not takes_both_eyes else [],
+        "both eyes in one case": list(SIDES) if case.groups.get("eye") == "both" and not eye_slots(manifest) else [],
     }

@@ -16,7 +16,7 @@ from mrdf.data.images.prepare import Prepared, prepare
 from mrdf.data.predictions import Predictions
 from mrdf.data.sheets.reader import images_folder
 from mrdf.inference.bundle import TYPICAL_TOKENS, read_manifest
-from mrdf.inference.case_doubts import case_doubts
+from mrdf.inference.case_doubts import case_doubts, eye_slots
 from mrdf.inference.drafting import BundleDrafter
 from mrdf.inference.graphs import Graphs
 from mrdf.inference.heatmaps import Explanation, Occlusion, ViewEvidence
@@ -167,7 +167,8 @@ class BundlePredictor:
             **_identifiers(case),
         )
         if manifest.decision.referral:
-            result.refer, result.p_refer = bool(row.refer[0]) or not gradable, float(row.p_refer[0])
+            eye_unseen = not gradable or bool(encoded.faults and encoded.faults.keys() & eye_slots(manifest))
+            result.refer, result.p_refer = bool(row.refer[0]) or eye_unseen, float(row.p_refer[0])
         if gradable:
             result.report, result.reading = self.drafter(
                 encoded.tokens, encoded.present, probabilities, decisions, case.eye

@@ -13,6 +13,7 @@ from mrdf.core.errors import InputError
 from mrdf.core.files import replacing, write_csv
 from mrdf.data.predictions import Predictions
 from mrdf.data.schema import Schema
+from mrdf.data.screening import is_called_gradable
 from mrdf.data.text.reading import Reading
 
 LOW_CONFIDENCE = "low confidence"
@@ -71,7 +72,8 @@ class Prediction:
     def as_row(self, schema: Schema) -> dict[str, Any]:
         row: dict[str, Any] = {"case_id": self.case_id}
         for target, answer in zip(schema.targets, self.answers(schema), strict=True):
-            row["prediction" if target is schema.diagnosis else target.name] = ";".join(answer.diagnoses)
+            if target is schema.diagnosis or not is_called_gradable(target):
+                row["prediction" if target is schema.diagnosis else target.name] = ";".join(answer.diagnoses)
             row |= {f"p_{schema.class_name(target, name)}": answer.probabilities.get(name) for name in target.classes}
         last = [
             self.report,

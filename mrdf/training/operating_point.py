@@ -12,7 +12,7 @@ from mrdf.data.screening import healthy_class
 from mrdf.inference.decision import DecisionRule, ReferralRule, expected_grade
 
 # The sensitivity must be reached with this probability, in a pilot that sees so many referable cases.
-ASSURANCE, PILOT_CASES = 0.95, 100
+ASSURANCE, PILOT_CASES = 0.95, 50
 # What an error costs on top of the 1 that any does. Each grade that it is off beyond the first adds 1 too.
 MISSED_DISEASE, MISSED_REFERRAL = 0.5, 2.0
 FURTHER_TARGET_WEIGHT = 0.25

@@ -11,7 +11,7 @@ from mrdf.data.checks.findings import NO_PATIENT_COLUMN, Summary, patient_notes
 from mrdf.data.dataset import Dataset
 from mrdf.data.names import class_key, header_key
 from mrdf.data.schema import Schema
-from mrdf.data.screening import check_screening
+from mrdf.data.screening import check_screening, describe_screening
 from mrdf.data.sheets.join import join_cases, with_sequences
 from mrdf.data.sheets.layout import layout_of, require_learnable
 from mrdf.data.sheets.reader import Sheet
@@ -33,7 +33,6 @@ def check_workspace(params: Params) -> Summary:
 
     inspection = Inspection(read_data(params), params, ImageStore(paths.CACHE, params.images))
     checked = accept(inspection, params)
-    check_screening(checked.layout, params.evaluation)
     inspection.store.identify([view for case in checked.cases for view in case.images])
     _require_trainable(checked.cases, checked.layout, params)
     return inspection.summary
@@ -68,6 +67,7 @@ def describe_sheet(sheet: Sheet, params: Params) -> list[str]:
         title = target.kind.capitalize() + ("" if target is layout.diagnosis else f" {target.name}")
         listed = "; ".join(target.classes[:SHOWN_CLASSES]) + ("; ..." if target.classes[SHOWN_CLASSES:] else "")
         lines.append(f"{title}, {len(target.classes)} classes: {listed}")
+    lines += describe_screening(layout, params.evaluation)
     lines.append(f"Reports: {sum(bool(case.report) for case in cases):,}")
     if missing := sum(not view.path for view in views):
         lines.append(f"{missing:,} images were not found. `mrdf check` lists them, and says how to go on.")

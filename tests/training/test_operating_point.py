@@ -51,7 +51,7 @@ def test_unseen_eyes_reach_the_sensitivity_nine_times_in_ten(count, target):
     sensitivities = stats.norm.sf(np.log(thresholds) - np.log1p(-np.array(thresholds)))
     assert stats.binom.sf(np.ceil(100 * target) - 1, 100, sensitivities).mean() >= 0.9
     if count == 400:
-        assert sensitivities.mean() < target + 0.5 * (1 - target) + 0.04
+        assert sensitivities.mean() < target + 0.8 * (1 - target)
 
 
 def test_a_referable_diagnosis_is_always_referred_and_so_is_a_likely_one():

@@ -41,7 +41,8 @@ class _Merger:
     def __init__(self, sheet: Sheet, renames: Renames, ungradable: Labels) -> None:
         self.columns, self.targets = sheet.columns, sheet.columns.target_names
         self.new_names = renames_by_target(self.targets, renames)
-        self.poor_quality = {target: values[:1] for target, values in ungradable.items() if target in self.targets}
+        poor = {header_key(name): values[:1] for name, values in ungradable.items()}
+        self.poor_quality = {name: poor[header_key(name)] for name in self.targets if header_key(name) in poor}
         self.cases = dict(group_by_id(sheet.rows))
         self.by_images = {_digests(rows): case_id for case_id, rows in self.cases.items()}
         self.modalities = {modality for row in sheet.rows for modality in row.views}

@@ -10,6 +10,7 @@ from mrdf.core.terminal import say
 from mrdf.data.checked import CheckedCases
 from mrdf.data.checks.inspection import Inspection
 from mrdf.data.images.image_store import ImageStore
+from mrdf.data.screening import check_screening
 from mrdf.data.sheets.layout import require_learnable
 from mrdf.study.checks_page import checks_page
 from mrdf.workflow.stages.ingest import SheetStamp, read_data, sheet_digest
@@ -44,5 +45,6 @@ def accept(inspection: Inspection, params: Params) -> CheckedCases:
         raise InputError(f"{held_back:,} cases are not ready, more than the {limit:.0%} of schedule.max_held_back.")
     layout = inspection.layout
     require_learnable(inspection.sheet, layout, params.evaluation.grades)
+    check_screening(layout, params.evaluation)
     cases = [replace(case, views={name: case.views[name] for name in layout.views}) for case in inspection.cases]
     return CheckedCases(columns=inspection.model_columns, layout=layout, cases=cases)
