@@ -97,6 +97,8 @@ def measure_image(pixels: np.ndarray) -> dict[str, float]:
         "layering": edges[1] / edges[0],
         # A ratio of two scales: haze dims both alike, and blur only the finer. Motion blurs in one direction.
         "sharpness": (curvature(fine, 1) / edges).min(),
+        # Large lesions lower the ratio too, but leave the finest detail as it is.
+        "fine_detail": _top(np.abs(grey - fine)[rows, columns], 0.5) / np.sqrt(level),
     }
     # A veil over the whole picture lifts its blacks too.
     measures["clarity"] = measures["contrast"] * max(0, 1 - _top(grey[tuple(points)], 0.98) / level)

@@ -55,13 +55,15 @@ CHECKS = [
     Check("sharpness", HIGH, WRONG_KIND, 0.7),
     Check("detailed_area", LOW, COVERED, 0.5, 0.5, margin=0.2),
     Check("contrast", HIGH, WRONG_KIND, 0.07, 3.0, margin=0.3),
-    Check("sharpness", LOW, BLURRED, 0.135, 0.7, margin=0),
+    Check("sharpness", LOW, BLURRED, 0.135, margin=0),
+    Check("sharpness", LOW, BLURRED, None, 0.7, may_be_disease=True),
     Check("vividness", LOW, WASHED_OUT, 0.002, margin=0.3, may_be_disease=True),
     Check("chroma", LOW, WASHED_OUT, 40, may_be_disease=True),
     Check("saturation", LOW, WASHED_OUT, 0.16, may_be_disease=True),
     Check("redness", LOW, WRONG_KIND, 0.05),
     Check("contrast", LOW, WASHED_OUT, None, 0.45, margin=0.3),
     Check("clarity", LOW, WASHED_OUT, None, 0.4, margin=0.3),
+    Check("fine_detail", LOW, BLURRED, None, 0.6),
 ]
 
 

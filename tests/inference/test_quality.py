@@ -16,9 +16,9 @@ from mrdf.inference.single_case import case_from_files
 PARAMS = ImageParams(size=224)
 
 
-def drawn(view, count, seed):
+def drawn(view, count, seed, size=256):
     rng = np.random.default_rng(seed)
-    return [draw_view(view, plant_lesions(rng), 256, rng).convert("RGB") for _ in range(count)]
+    return [draw_view(view, plant_lesions(rng), size, rng).convert("RGB") for _ in range(count)]
 
 
 def measured(images):
@@ -49,6 +49,16 @@ def test_a_spoiled_photograph_is_refused_with_its_cause(limits, kind):
 def test_sound_images_are_graded_at_any_resolution(limits, view, modality):
     images = [image.resize((side, side), Image.LANCZOS) for image in drawn(view, 10, 2) for side in (256, 900)]
     assert sum(bool(reason(image, modality, limits)) for image in images) <= 1
+
+
+def test_a_small_models_angiograms_are_refused_for_blur_and_not_for_their_lesions():
+    def measures(images):
+        return [measure_image(prepare(image, "ffa", ImageParams(size=48)).pixels) for image in images]
+
+    seen, unseen = drawn("ffa_1", 80, 0, 128), drawn("ffa_1", 20, 1, 128)
+    limits = QualityLimits.fit(measures(seen), np.ones((80, 1), bool))
+    assert not any(map(limits.fault, measures(unseen)))
+    assert sum(bool(limits.fault(each)) for each in measures(blurred(image, 0.04) for image in unseen)) >= 18
 
 
 def test_what_is_no_fundus_or_in_the_wrong_slot_is_named(limits):

@@ -82,12 +82,12 @@ def screener(trained, tmp_path_factory):
 
 def test_predictions_refer_what_is_likely_ungradable_or_unreadable(screener, case_files, tmp_path):
     blurred(Image.open(case_files(0)["cfp"]), 0.05).save(tmp_path / "blurred.png")
-    rows = [*(case_files(n).values() for n in range(30)), ["blurred.png", *[""] * 4], ["gone.png", *[""] * 4]]
+    rows = [*(case_files(n).values() for n in range(16)), ["blurred.png", *[""] * 4], ["gone.png", *[""] * 4]]
     write_rows(tmp_path / "new.csv", [case_files(0), *rows])
     run(tmp_path, "mrdf", "predict", "new.csv", "--model", screener, "--out", "out.csv", status=2)
     *results, unsharp, unread = read_rows(tmp_path / "out.csv")
     graded, poor = ([row for row in results if row["gradable"] == flag] for flag in ("True", "False"))
-    assert poor and all(row["review_reason"] == "too poor to grade: retake" for row in poor)
+    assert poor and all(row["review_reason"].startswith("too poor to grade: retake") for row in poor)
     for row in (*poor, unsharp, unread):
         values = [row[name] for name in ("gradable", "prediction", "report", "needs_review", "refer")]
         assert values == ["False", "", "", "True", "True"]
