@@ -67,13 +67,14 @@ def predict(
         cases = cases_from_sheet(predictor.manifest, sheet, images, encoding)
     else:
         cases = [case_from_files(predictor.manifest, _files(image or []), "case")]
-    failed = flagged = 0
+    failed = flagged = refused = 0
 
     def predictions() -> Iterator["Prediction"]:
-        nonlocal failed, flagged
+        nonlocal failed, flagged, refused
         results = progress(predictor.predict_cases(cases), "Predicting", len(cases))
         for number, (prediction, encoded) in enumerate(results, start=1):
             failed, flagged = failed + bool(prediction.error), flagged + prediction.needs_review
+            refused += not (prediction.gradable or prediction.error)
             if prediction.error and failed <= SHOWN_FAILURES:
                 say(f"Error: {f'{sheet}, ' if sheet else ''}case {prediction.case_id!r}: {prediction.error}")
             if heatmaps and encoded:
@@ -87,7 +88,10 @@ def predict(
     else:
         for prediction in predictions():
             os.write(1, json.dumps(prediction.as_row(predictor.schema), ensure_ascii=False).encode() + b"\n")
-    say(f"{predictor.version}: {len(cases):,} cases; {flagged:,} need review, of which {failed:,} failed")
+    say(
+        f"{predictor.version}: {len(cases):,} cases; {flagged:,} need review, of which {failed:,} failed and "
+        f"{refused:,} could not be graded"
+    )
     if failed:
         raise Exit(2)
 

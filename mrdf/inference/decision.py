@@ -107,7 +107,7 @@ class DecisionRule(BaseModel):
         """All that follows from the logits. Folds and bundles both come through here."""
         probabilities, decisions, confidence = self.apply(logits)
         result = Predictions.of(schema, case_ids, probabilities.round(7), decisions)
-        result.gradable = ~decisions[:, self.ungradable].any(1)
+        result.gradable = decisions[:, self.ungradable].sum(1) == 0
         result.risk = self.risks(probabilities, decisions).sum(1)
         if self.referral:
             result.refer |= (result.p_refer >= self.referral.threshold) | ~result.gradable

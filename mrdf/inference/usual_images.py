@@ -24,7 +24,7 @@ def sampled_views(cases: Sequence[Case], modality: str, count: int = MAX_IMAGES)
 
 def describe_training(manifest: Manifest, cases: Sequence[Case], pixels: Callable[[View], np.ndarray]) -> None:
     """Sets the manifest's `quality_limits`, `ood_detectors` and `optional_views`."""
-    poor = manifest.layout.truth(cases)[0][:, manifest.decision.ungradable].any(1)
+    poor = manifest.layout.truth(cases)[0][:, manifest.decision.ungradable].sum(1) > 0
     sound = list(compress(cases, ~poor))
     for modality in manifest.layout.views:
         if sample := sampled_views(sound, modality):

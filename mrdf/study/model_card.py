@@ -11,7 +11,7 @@ from mrdf.study.clinical_tables import metric_table
 LIMITS = [
     "This is research software, not a medical device. A clinician must check every result.",
     "The figures hold for cases like the training data. Other cameras, clinics or populations need their own test.",
-    "It knows only the classes above, and gives one of them for any image. Heed `needs_review`.",
+    "It knows only the classes above, and gives one of them for any image that it can grade. Heed `needs_review`.",
 ]
 DRAFTS = "Reports are drafts. They can omit findings, state ones that are absent, or contradict the diagnosis."
 
@@ -44,6 +44,8 @@ def model_card(manifest: Manifest, figures: BundleFigures, data: Summary, backbo
             f"bundle {manifest.id[:12]}.\n{figures.precision}",
             "## Data",
             "\n".join(f"- {fact}" for fact in facts),
+            "## Operating point",
+            _operating_point(manifest),
             "## Figures",
             "In brackets, 95% intervals.",
             *tables,
@@ -60,12 +62,29 @@ def refitted_card(manifest: Manifest, fitted: int, scores: Scores, parent_card: 
             f"# {manifest.name}, refitted for one site",
             f"Bundle {manifest.id[:12]} has the weights of the model below. Its calibration, operating point and "
             f"review rule were fitted again on {fitted:,} cases of another site, and are meant for that site alone.",
+            _operating_point(manifest),
             "In brackets, 95% intervals.",
             *(_table(_escape(name), {column: target}) for name, target in scores.targets.items()),
             "## The model before the refit",
             re.sub(r"(?m)^#", "###", parent_card),
         ]
     )
+
+
+def _operating_point(manifest: Manifest) -> str:
+    rule, lines = manifest.decision, []
+    if rule.referral:
+        lines.append(
+            f"It refers for {_escape(', '.join(manifest.layout.diagnosis.referable))} from a `p_refer` of "
+            f"{rule.referral.threshold:.3g}, fitted with a margin for a sensitivity of "
+            f"{100 * rule.referral.sensitivity:g}%."
+        )
+    lines.append(f"It flags its riskiest answers for review, up to about {rule.review_budget:.0%} of cases.")
+    if manifest.quality_limits:
+        lines.append("It refuses images that are blurred, dark, washed out, covered or of the wrong kind.")
+    if poor := [manifest.layout.class_names[number] for number in rule.ungradable]:
+        lines.append(f"It also refuses cases that it takes for {_escape(', '.join(poor))}.")
+    return "\n".join(f"- {line}" for line in lines)
 
 
 def _table(title: str, columns: dict[str, Estimates]) -> str:

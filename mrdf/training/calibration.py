@@ -72,7 +72,7 @@ class Calibrator(Record):
             else:
                 lean = class_weights[columns] ** (1 if tune_thresholds else 1 / rule.temperature)
                 rule.class_weights = lean.tolist()
-        calibrator = cls(head_shares=shares.tolist(), rule=whole)
+        calibrator = cls(head_shares=[head.tolist() for head in shares], rule=whole)
         fit_operating_point(whole, schema, calibrator.mix(logits), cases, settings.sensitivity)
         return calibrator
 

@@ -12,10 +12,13 @@ from mrdf.config.evaluation_params import EvaluationParams
 from mrdf.config.params import load_params
 from mrdf.core import paths
 from mrdf.core.errors import InputError
+from mrdf.data.checks.findings import Summary
 from mrdf.data.dataset import Dataset
 from mrdf.data.schema import Schema, Target
-from mrdf.inference.bundle import MANIFEST, read_manifest
+from mrdf.evaluation.summary import BundleFigures
+from mrdf.inference.bundle import FIGURES, MANIFEST, read_manifest
 from mrdf.inference.results import Prediction, TargetAnswer, require_replaceable, write_results
+from mrdf.study.model_card import model_card
 from mrdf.training.out_of_fold import predict_out_of_fold
 from tests.helpers import read_rows, run, save_fundus, set_params, write_rows
 
@@ -84,19 +87,27 @@ def test_predictions_refer_what_is_likely_ungradable_or_unreadable(screener, cas
     blurred(Image.open(case_files(0)["cfp"]), 0.05).save(tmp_path / "blurred.png")
     rows = [*(case_files(n).values() for n in range(16)), ["blurred.png", *[""] * 4], ["gone.png", *[""] * 4]]
     write_rows(tmp_path / "new.csv", [case_files(0), *rows])
-    run(tmp_path, "mrdf", "predict", "new.csv", "--model", screener, "--out", "out.csv", status=2)
+    done = run(tmp_path, "mrdf", "predict", "new.csv", "--model", screener, "--out", "out.csv", status=2)
     *results, unsharp, unread = read_rows(tmp_path / "out.csv")
     graded, poor = ([row for row in results if row["gradable"] == flag] for flag in ("True", "False"))
     assert poor and all(row["review_reason"].startswith("too poor to grade: retake") for row in poor)
     for row in (*poor, unsharp, unread):
         values = [row[name] for name in ("gradable", "prediction", "report", "needs_review", "refer")]
         assert values == ["False", "", "", "True", "True"]
+    assert f"1 failed and {len(poor) + 1} could not be graded" in done.stderr
     threshold = read_manifest(screener).decision.referral.threshold
     for row in graded:
         assert float(row["p_refer"]) == pytest.approx(float(row["p_leakage"]), abs=1e-6)
         assert (row["refer"] == "True") == (float(row["p_refer"]) >= threshold or "leakage" in row["prediction"])
     assert {row["refer"] for row in graded} == {"True", "False"}
     require_replaceable(tmp_path / "out.csv")
+
+
+def test_the_model_card_states_the_operating_point(screener, trained):
+    manifest, summary = read_manifest(screener), Summary.load(trained / paths.DATA_SUMMARY)
+    card = model_card(manifest, BundleFigures.load(screener / FIGURES), summary, "vit")
+    assert f"refers for leakage from a `p_refer` of {manifest.decision.referral.threshold:.3g}" in card
+    assert "about 20% of cases" in card and "takes for ischemia" in card
 
 
 def test_an_eye_that_was_set_aside_is_referred(screener, case_files):
