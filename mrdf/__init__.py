@@ -22,6 +22,7 @@ os.environ.update(
     DVC_NO_ANALYTICS="1",
     GX_ANALYTICS_ENABLED="false",
     HF_HUB_DISABLE_TELEMETRY="1",
+    OPENVINO_TELEMETRY_OPTOUT="1",
 )
 
 

@@ -11,6 +11,7 @@ from typer.core import TyperCommand
 
 from mrdf.cli import evaluate, make_sheet, manage_versions, measure, operate, predict, prepare_workspace
 from mrdf.core.access import write_private_files
+from mrdf.core.cores import share_cores
 from mrdf.core.errors import InputError
 from mrdf.core.terminal import say
 
@@ -65,6 +66,7 @@ app.command(hidden=True)(prepare_workspace.stage)
 
 
 def main() -> None:
+    share_cores()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

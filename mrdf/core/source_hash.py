@@ -16,7 +16,7 @@ LIBRARIES = {
     "sklearn": ["scikit-learn"],
     "onnx": ["onnx", "onnxscript"],
     **{name: [name] for name in ("imagecodecs", "jieba", "natsort", "nltk", "numpy", "onnxruntime", "openpyxl")},
-    **{name: [name] for name in ("pycocoevalcap", "scipy", "tifffile", "timm", "torch")},
+    **{name: [name] for name in ("pycocoevalcap", "openvino", "scipy", "tifffile", "timm", "torch")},
 }
 # It imports every section of the settings, but a module uses only those that it imports itself.
 ALL_SETTINGS = PACKAGE / "config/params.py"

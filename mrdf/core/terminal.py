@@ -2,13 +2,15 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator, Sized
 from typing import TextIO, TypeVar
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 Item = TypeVar("Item")
+LOG_EVERY_SECONDS = 30
 # Files that also get every message.
 MESSAGE_COPIES: list[TextIO] = []
 
@@ -25,6 +27,20 @@ def say(message: str) -> None:
 
 def progress(items: Iterable[Item], title: str, total: int | None = None) -> Iterator[Item]:
     console = Console(stderr=True)
+    if not console.is_terminal:
+        yield from _logged(items, title, len(items) if isinstance(items, Sized) else total)
+        return
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    with Progress(*columns, console=console, transient=True) as bar:
         yield from bar.track(items, total=total, description=title)
+
+
+def _logged(items: Iterable[Item], title: str, total: int | None) -> Iterator[Item]:
+    """A log has no bar, so long work gets a line now and then."""
+    started = said = time.monotonic()
+    for done, item in enumerate(items, start=1):
+        yield item
+        if (now := time.monotonic()) - said > LOG_EVERY_SECONDS:
+            left = f" of {total:,}, about {(now - started) * (total / done - 1) / 60:.0f} minutes left" if total else ""
+            say(f"{title}: {done:,}{left}")
+            said = now
