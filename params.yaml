@@ -109,6 +109,8 @@ model:
   frozen_blocks: 0
   # Add a linear path from the frozen blocks to the logits, fitted in closed form.
   probe: false
+  # Add a head that scores each patch and pools the strongest. Heatmaps then have a cell for each patch.
+  patch_head: false
   # Pool this many tokens a side into one before fusion. The paper has 1.
   token_pool: 1
   # Put a neck of this width before the fusion. With null, as in the paper, it gets the backbone's own tokens.
@@ -142,22 +144,27 @@ model:
 train:
   epochs: 12
   batch_size: 16
+  # Take a batch this many cases at a time and add up their gradients, to fit a GPU's memory. With null, all at once.
+  micro_batch: null
   learning_rate: 0.002
   # The backbone's and Re-LSTM's learning rates, as multiples of that one.
   backbone_rate_scale: 1.0
   decoder_rate_scale: 5.0
+  # Each block of the backbone learns at this share of the rate of the one above it.
+  layer_decay: 1.0
   weight_decay: 0.01
   # cosine warms up and then falls to 0; plateau divides by 10 when the validation loss stalls for 10 epochs.
   schedule: cosine
   # The largest norm of the gradient, or null.
   clip_norm: 2.0
-  # best (the lowest validation loss) or last. With best or plateau, a tenth of the training cases is kept back for that.
+  # last; average, of the weights over the second half of the epochs; or best, by the validation loss.
+  # With best or plateau, a tenth of the training cases is kept back for that.
   keep_epoch: best
   # From 0, every case alike, to 1, every class alike.
   class_balance: 0.0
   # The joint loss's three lambdas.
   loss_weights: {label: 1.0, stop: 0.1, word: 0.1}
-  # Any of jitter (small shifts and zooms), flip and rotate. The last two falsify words like "left" and "superior".
+  # Any of jitter (small shifts and zooms), colour, flip and rotate. The last two falsify "left" and "superior".
   augment: []
   # The share of training cases that lose one of their modalities, so that prediction copes without one.
   modality_dropout: 0.0
@@ -173,7 +180,7 @@ train:
   start_from: null
   seed: 0
 
-# A variant lists the keys of `model` and `train` in which it differs. Each is cross-validated.
+# A variant lists the keys of `model` and `train`, and any `images: {size: ...}`, in which it differs. Each is cross-validated.
 # The best candidate is registered.
 candidates:
   mrdf: {}

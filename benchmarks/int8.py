@@ -14,8 +14,8 @@ from mrdf.config.recipe import Variant
 from mrdf.core import paths
 from mrdf.data.dataset import Dataset
 from mrdf.data.splits import Partition
-from mrdf.export.int8 import add_int8
 from mrdf.export.onnx_graphs import ServedModel, export_graphs
+from mrdf.export.precision import add_lower_precision
 from mrdf.training.calibration import Calibrator
 from mrdf.training.checkpoints import Checkpoint
 from mrdf.training.train_run import TrainingRun
@@ -25,12 +25,15 @@ folder, dataset = Path(sys.argv[1]), Dataset.load(paths.DATASET)
 recipe = load_params().recipe_of(
     Variant(model={"frozen_blocks": 6}, train={"epochs": 3, "augment": [], "schedule": "cosine"})
 )
-images, cases = load_images(dataset), Partition(dataset.cases[:280], dataset.cases[280:300], dataset.cases[300:])
+images, cases = (
+    load_images(dataset, recipe),
+    Partition(dataset.cases[:280], dataset.cases[280:300], dataset.cases[300:]),
+)
 model, run = TrainingRun(
     "brief", recipe, dataset, cases, images, Checkpoint(folder / "state", ""), folder / "decoder"
 ).train()
 calibrator = Calibrator.fit(
     np.array(run.validation.logits), cases.validation, run.layout, np.array(run.class_weights), False
 )
-export_graphs(ServedModel(model, calibrator.probe_shares, run.class_weights), run.layout, dataset.images.size, folder)
-print(add_int8(folder, cases.train, cases.test, run.layout, images, calibrator.rule))
+export_graphs(ServedModel(model, calibrator.head_shares, run.class_weights), run.layout, dataset.images.size, folder)
+print(add_lower_precision(folder, cases.train, cases.test, run.layout, images, calibrator.rule))

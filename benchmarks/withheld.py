@@ -42,7 +42,7 @@ for fold in params.split.folds:
     partition.test, given = [only(*pair) for pair in pairs], given + [kept for _, kept in pairs]
     with TemporaryDirectory() as folder:
         scratch = Checkpoint(Path(folder, "checkpoint"), ""), Path(folder, "decoder")
-        run = TrainingRun(name, recipe, dataset, partition, load_images(dataset), *scratch).train()[1]
+        run = TrainingRun(name, recipe, dataset, partition, load_images(dataset, recipe), *scratch).train()[1]
     # As in use, the calibration has seen only whole cases.
     others = complete[:fold] + complete[fold + 1 :]
     logits, cases = (

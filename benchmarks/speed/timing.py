@@ -2,14 +2,14 @@
 
 import statistics
 import time
-from collections.abc import Callable
 
+from speed import presets
 from speed.network import predict_cpu, predict_gpu, train_cpu, train_gpu
 from speed.plumbing import batches, draft_reports, preprocess
-from speed.setting import Benchmark, Setting
+from speed.setting import Benchmark
 
-ON_CPU = {each.__name__: each for each in (predict_cpu, train_cpu, preprocess, batches, draft_reports)}
-ON_GPU: dict[str, Callable[[Setting], Benchmark]] = {"train_gpu": train_gpu, "predict_gpu": predict_gpu}
+ON_CPU = presets.ON_CPU | {each.__name__: each for each in (predict_cpu, train_cpu, preprocess, batches, draft_reports)}
+ON_GPU = presets.ON_GPU | {"train_gpu": train_gpu, "predict_gpu": predict_gpu}
 
 
 def measure(benchmark: Benchmark, repeats: int) -> dict[str, float]:
@@ -29,4 +29,4 @@ def measure(benchmark: Benchmark, repeats: int) -> dict[str, float]:
 def describe(name: str, result: dict[str, float]) -> str:
     others = {key.removesuffix("_seconds"): value for key, value in result.items() if key.endswith("_seconds")}
     ratios = (f"{other} {seconds:.3f} s ({seconds / result['seconds']:.1f}x)" for other, seconds in others.items())
-    return f"{name:14} {result['seconds']:7.3f} s {result['cases_per_second']:8.1f} cases/s   " + "   ".join(ratios)
+    return f"{name:18} {result['seconds']:7.3f} s {result['cases_per_second']:8.1f} cases/s   " + "   ".join(ratios)

@@ -46,7 +46,7 @@ def score(references: Path, hypotheses: Path, as_json: AsJson = False) -> None:
 
 def bench(
     names: Annotated[
-        list[str] | None, Argument(help="predict_cpu, train_cpu, preprocess, batches or draft_reports.")
+        list[str] | None, Argument(help="The rows to run, such as predict_preset; by default, all.")
     ] = None,
     gpu: Annotated[bool, Option("--gpu", help="Check CUDA training against the CPU, and time the GPU.")] = False,
     repeats: Annotated[int, Option(min=1)] = 5,

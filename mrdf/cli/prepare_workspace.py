@@ -32,7 +32,11 @@ def init(
         str | None, Option(metavar="DIR", help="Where image paths start; with no sheet, a folder per class.")
     ] = None,
     preset: Annotated[
-        Literal["demo", "cpu", "gpu", "paper"] | None, Option(help="By default, cpu or gpu by the hardware.")
+        Literal["demo", "cpu", "gpu", "retfound", "paper"] | None,
+        Option(help="By default, cpu or gpu by the hardware."),
+    ] = None,
+    weights: Annotated[
+        str | None, Option(metavar="FILE", help="The backbone's, such as RETFound's checkpoint.")
     ] = None,
     settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any key of params.yaml.")] = None,
     case: Annotated[str | None, _column("The case's id.")] = None,
@@ -95,6 +99,7 @@ def init(
     targets = {"label": first, "labels": _names(labels or ""), "other_labels": others}
     data = {"sheet": sheet, "images": images, "columns": columns | targets, "on_problem": on_problem}
     changes = {"data": data} | ({"evaluation": evaluation} if evaluation else {})
+    changes |= {"model": {"pretrained": weights}} if weights else {}
     for line in create_workspace(folder, preset, changes, settings or []):
         print(printable(line))
     print(f"Next: cd {shlex.quote(str(folder))} && dvc repro")

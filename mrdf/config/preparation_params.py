@@ -6,9 +6,11 @@ from pydantic import Field, model_validator
 
 from mrdf.config.section import Count, Pattern, Section, Seed, Share
 
+Side = Annotated[int, Field(ge=16, le=1024)]
+
 
 class ImageParams(Section):
-    size: Annotated[int, Field(ge=16, le=1024)] = 224
+    size: Side = 224
     crop: bool = True
     frame: Count | Literal["middle"] | None = None
 

@@ -1,12 +1,14 @@
 """The settings of one training run. The defaults are the paper's."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mrdf.config.preparation_params import ReportParams
+from mrdf.config.preparation_params import ImageParams, ReportParams, Side
 from mrdf.config.section import Count, Section, Seed, Share, Weight
 from mrdf.core.errors import InputError
+from mrdf.core.files import digest_of
 
 
 class ModelParams(Section):
@@ -16,6 +18,7 @@ class ModelParams(Section):
     depth: Count = 6
     frozen_blocks: Annotated[int, Field(ge=0)] = 0
     probe: bool = False
+    patch_head: bool = False
     token_pool: Count = 1
     fusion_width: Count | None = None
     position_embedding: bool = True
@@ -45,6 +48,22 @@ class ModelParams(Section):
             raise ValueError("probe reads the frozen blocks, and frozen_blocks is 0. Set probe to false")
         return self
 
+    @property
+    def patch_size(self) -> int | None:
+        """Where the settings tell it, without building the backbone."""
+        named = re.search(r"_patch(\d+)", self.backbone)
+        return int(self.backbone_args.get("patch_size") or (named[1] if named else 0)) or None
+
+    @property
+    def encoder_name(self) -> str:
+        """Of the settings that the frozen encoder's features depend on."""
+        keys = {"backbone", "backbone_args", "pretrained", "depth", "frozen_blocks", "probe", "position_embedding"}
+        return digest_of(self.model_dump(include=keys), bool(self.fusion_width))[:8]
+
+    def wholly_frozen(self) -> Self:
+        """What the linear-probe baseline runs."""
+        return self.model_copy(update={"frozen_blocks": self.depth, "probe": True})
+
     def require_fit(self, image_size: int, patch_size: int, backbone_width: int | None = None) -> None:
         step = patch_size * self.token_pool
         if image_size % step:
@@ -68,16 +87,18 @@ class LossWeights(Section):
 class TrainParams(Section):
     epochs: Count = 100
     batch_size: Count = 16
+    micro_batch: Count | None = None
     learning_rate: Annotated[float, Field(gt=0)] = 1e-4
     backbone_rate_scale: Weight = 1.0
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
     decoder_rate_scale: Weight = 1.0
     weight_decay: Weight = 0.0
     schedule: Literal["plateau", "cosine"] = "plateau"
     clip_norm: Annotated[float, Field(gt=0)] | None = None
-    keep_epoch: Literal["best", "last"] = "best"
+    keep_epoch: Literal["best", "last", "average"] = "best"
     class_balance: Annotated[float, Field(ge=0, le=1)] = 0.0
     loss_weights: LossWeights = LossWeights()
-    augment: list[Literal["flip", "rotate", "jitter"]] = ["flip", "rotate"]
+    augment: list[Literal["flip", "rotate", "jitter", "colour"]] = ["flip", "rotate"]
     modality_dropout: Share = 0.0
     tune_thresholds: bool = False
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
@@ -91,6 +112,10 @@ class TrainParams(Section):
         """Whether the validation loss steers training, so that cases must be kept back for it."""
         return self.keep_epoch == "best" or self.schedule == "plateau"
 
+    @property
+    def cases_at_once(self) -> int:
+        return min(self.batch_size, self.micro_batch or self.batch_size)
+
 
 class MethodParams(Section):
     size: Annotated[int, Field(ge=64, le=1024, multiple_of=32)] = 224
@@ -103,10 +128,15 @@ class Method(MethodParams):
     name: str
 
 
+class VariantImages(Section):
+    size: Side | None = None
+
+
 class Variant(Section):
-    """Keys of `model` and `train` that differ from those sections; and a method other than MRDF."""
+    """What differs from the sections of these names; and a method other than MRDF."""
 
     method: str | None = None
+    images: VariantImages = VariantImages()
     model: dict[str, Any] = {}
     train: dict[str, Any] = {}
 
@@ -118,6 +148,10 @@ class Recipe(Section):
     train: TrainParams
     reports: ReportParams
     method: Method | None = None
+    images: VariantImages = VariantImages()
+
+    def image_params(self, common: ImageParams) -> ImageParams:
+        return common.model_copy(update=self.images.model_dump(exclude_none=True))
 
     def effective(self, views: dict[str, int]) -> dict[str, Any]:
         """Without the settings that have no effect on data with these view slots."""

@@ -1,1 +1,1 @@
-"""A trained model as verified ONNX graphs, exact and in int8."""
+"""A trained model as verified ONNX graphs, exact and in a lower precision."""

@@ -1,100 +1,81 @@
 """A model as ONNX graphs."""
 
-import logging
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from mrdf.data.schema import Schema
 from mrdf.data.text.vocabulary import START
-from mrdf.models.fundus_model import FundusModel
-from mrdf.models.neck import average_patches
+from mrdf.inference.graphs import ENCODER
+from mrdf.models.fundus_model import EncodedViews, FundusModel
+from mrdf.models.tracing import trace, trace_encoder
 
 
 class ServedModel(nn.Module):
     """The model cut at the places where prediction needs to reach in, with its heads mixed into one."""
 
-    probe_shares: Tensor
+    head_shares: Tensor
     lean: Tensor
 
-    def __init__(self, model: FundusModel, probe_shares: Sequence[float], class_weights: Sequence[float]) -> None:
+    def __init__(self, model: FundusModel, head_shares: ArrayLike, class_weights: Sequence[float]) -> None:
+        """`head_shares` is [heads, classes]."""
         super().__init__()
         self.model = model.eval()
-        self.register_buffer("probe_shares", torch.tensor(probe_shares).float())
+        self.register_buffer("head_shares", torch.tensor(np.array(head_shares)).float())
         self.register_buffer("lean", torch.tensor(np.log(class_weights)).float())
+        self.shapes: dict[str, torch.Size] = {}
 
     def mix(self, logits: Tensor) -> Tensor:
         """[B, heads, classes] -> [B, classes]."""
-        return (1 - self.probe_shares) * (logits[:, 0] - self.lean) + self.probe_shares * logits[:, -1]
+        return (logits * self.head_shares).sum(1) - self.head_shares[0] * self.lean
+
+    def encode(self, modality: int, features: dict[str, Tensor]) -> EncodedViews:
+        return self.model.encode_views(modality, features, with_evidence=True)
 
     def tokens(self, modality: int, names: Sequence[str], *inputs: Tensor) -> Tensor:
-        """[N, cells, width + any classes]. A cell's ridge scores go with its token, so that a heatmap hides both."""
-        features, branch = dict(zip(names, inputs, strict=True)), self.model.branches[modality]
-        if not self.model.probes:
-            return branch(features)
-        scores = self.model.probes.by_modality[modality].by_patch(features["patches"], features["statistics"])
-        return torch.cat([branch(features), average_patches(scores, branch.pool)], dim=2)
+        """[N, cells, width]. What further heads read is spread over the cells, so that it all travels as one array."""
+        encoded = self.encode(modality, dict(zip(names, inputs, strict=True)))
+        tokens, *others = encoded.values()
+        if not others:
+            return tokens
+        extra, cells = torch.cat([values.flatten(1) for values in others], dim=1), tokens.shape[1]
+        return torch.cat([tokens, nn.functional.pad(extra, (0, -extra.shape[1] % cells)).unflatten(1, (cells, -1))], 2)
 
-    def fuse(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Each modality's tokens [B, V, cells, ...], then each one's mask [B, V] -> logits and visual vector."""
-        tokens, present, width = (
-            inputs[: len(inputs) // 2],
-            list(inputs[len(inputs) // 2 :]),
-            self.model.branches[0].width,
-        )
-        features, scores = ([cells[..., part] for cells in tokens] for part in (slice(width), slice(width, None)))
-        logits, visual = self.model.predict_from_tokens(features, scores, present)
-        return self.mix(logits), visual
+    def fuse(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """Each modality's tokens [B, V, cells, ...], then its mask [B, V] -> logits, visual vector, any evidence."""
+        encoded, present = list(map(self._parts, inputs[: len(inputs) // 2])), list(inputs[len(inputs) // 2 :])
+        logits, visual = self.model.forward_heads(encoded, present)
+        return self.mix(logits), visual, *(views["evidence"] for views in encoded if "evidence" in views)
 
-
-class _Traced(nn.Module):
-    """The exporter traces `forward` only."""
-
-    def __init__(self, owner: nn.Module, function: Callable[..., Any]) -> None:
-        super().__init__()
-        self.owner, self.function = owner, function
-
-    def forward(self, inputs: list[Tensor]) -> Any:
-        return self.function(*inputs)
+    def _parts(self, tokens: Tensor) -> EncodedViews:
+        width = self.shapes["tokens"][1]
+        parts, extra, start = {"tokens": tokens[..., :width]}, tokens[..., width:].flatten(2), 0
+        for name, shape in list(self.shapes.items())[1:]:
+            parts[name] = extra[..., start : (start := start + shape.numel())].unflatten(2, tuple(shape))
+        return parts
 
 
 @torch.no_grad()
 def export_graphs(served: ServedModel, schema: Schema, image_size: int, folder: Path) -> None:
-    def export(name: str, function: Callable[..., Any], inputs: Sequence[Tensor]) -> None:
-        with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                _Traced(served, function).eval(),
-                ([tensor.clone() for tensor in inputs],),
-                dynamic_shapes=([{0: torch.export.Dim.DYNAMIC} for _ in inputs],),
-                verbose=False,
-            )
-        assert program
-        # The exporter's notes hold this machine's paths.
-        program.model.graph.metadata_props.clear()
-        for node in program.model.graph.all_nodes():
-            node.metadata_props.clear()
-        program.save(folder / f"{name}.onnx")
-
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     model, count = served.model, 2
     features = {"pixels": torch.zeros(count, image_size, image_size, 3, dtype=torch.uint8)}
-    if encoder := model.encoder:
-        export("encoder", lambda pixels: tuple(encoder(pixels, with_patches=True).values()), [features["pixels"]])
-        features = encoder(features["pixels"], with_patches=True)
+    if model.encoder:
+        trace_encoder(model.encoder, image_size, folder / f"{ENCODER}.onnx")
+        features = model.encoder(features["pixels"])
+    served.shapes = {name: values.shape[1:] for name, values in served.encode(0, features).items()}
     tokens = []
     for modality, slots in enumerate(schema.views.values()):
         encode = partial(served.tokens, modality, list(features))
-        export(f"views_{modality}", encode, list(features.values()))
+        trace(served, encode, list(features.values()), folder / f"views_{modality}.onnx")
         tokens.append(torch.zeros(count, slots, *encode(*features.values()).shape[1:]))
     present = [torch.ones(count, slots, dtype=torch.bool) for slots in schema.views.values()]
-    export("fusion", served.fuse, [*tokens, *present])
+    trace(served, served.fuse, [*tokens, *present], folder / "fusion.onnx")
     if decoder := model.decoder:
         state, diagnoses = torch.zeros(count, decoder.width), torch.zeros(count, len(schema.diagnosis.classes))
-        export("sentences", decoder.plan, [served.fuse(*tokens, *present)[1], diagnoses])
-        export("words", decoder.step, [state, torch.full((count,), START), state, state])
+        trace(served, decoder.plan, [served.fuse(*tokens, *present)[1], diagnoses], folder / "sentences.onnx")
+        trace(served, decoder.step, [state, torch.full((count,), START), state, state], folder / "words.onnx")

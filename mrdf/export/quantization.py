@@ -12,9 +12,13 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from mrdf.inference.graphs import INT8, open_session, run_session
+from mrdf.data.case import Case
+from mrdf.data.images.image_store import ImageStore
+from mrdf.data.schema import Schema
+from mrdf.inference.graphs import ENCODER, INT8, Graphs
+from mrdf.inference.runtimes import OnnxSession
 
-MIN_WEIGHTS = 100_000
+MIN_WEIGHTS, CALIBRATION_CASES = 100_000, 24
 # Beyond the calibration images' range, so that an unusual lesion is not clipped.
 HEADROOM = 1.25
 # On fundus images the inputs suffer far more from rounding than the weights do.
@@ -23,6 +27,23 @@ SHARE_MOVED = 0.8
 FIRST_BLOCK_PRODUCTS = 4
 
 Range = tuple[np.ndarray, np.ndarray]
+
+
+def write_int8(
+    folder: Path, train: Sequence[Case], schema: Schema, store: ImageStore, exact_first_block: bool = False
+) -> None:
+    exact, cases = Graphs(folder), [train[index] for index in np.random.default_rng(0).permutation(len(train))]
+    (folder / INT8).mkdir(exist_ok=True)
+    has_encoder, images = (folder / f"{ENCODER}.onnx").exists(), []
+    for number, modality in enumerate(schema.views):
+        views = [view for case in cases for view in case.views[modality] if view][: 2 * CALIBRATION_CASES]
+        images += (pixels := [store.pixels(view)[None] for view in views])
+        if pixels:
+            quantize(folder, f"views_{number}", map(exact.features, pixels), exact_first_block and not has_encoder)
+    if has_encoder:
+        quantize(folder, ENCODER, ([pixels] for pixels in images), exact_first_block)
+    stacks = (store.stack([case], schema.views) for case in cases[:CALIBRATION_CASES])
+    quantize(folder, "fusion", ([*exact.encode(views, present), *present] for views, present in stacks))
 
 
 def quantize(
@@ -70,11 +91,11 @@ def _ranges(model: onnx.ModelProto, names: list[str], examples: Iterable[Sequenc
     """Each channel's least and greatest value."""
     outputs = len(model.graph.output)
     model.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in names)
-    session = open_session(model.SerializeToString())
+    session = OnnxSession(model.SerializeToString())
     del model.graph.output[outputs:]
     ranges: dict[str, Range] = dict.fromkeys(names, (np.full(1, np.inf, np.float32), np.full(1, -np.inf, np.float32)))
     for inputs in examples:
-        for name, values in zip(names, run_session(session, inputs)[outputs:], strict=True):
+        for name, values in zip(names, session(inputs)[outputs:], strict=True):
             rows, (low, high) = values.reshape(-1, values.shape[-1]), ranges[name]
             ranges[name] = np.minimum(low, rows.min(0)), np.maximum(high, rows.max(0))
     return ranges

@@ -1,7 +1,7 @@
-"""Where the evidence for a class lies, measured by hiding it.
+"""Where the evidence for a class lies.
 
-A part of a view is hidden by swapping its tokens for those of the average training image. How far the
-class's log-odds fall is that part's evidence.
+A patch head's logits are a sum over the patches, and its map shows those terms. Without one, a part of a view is hidden
+by swapping its tokens for those of the average training image, and its evidence is how far the log-odds fall.
 """
 
 import math
@@ -69,6 +69,14 @@ class Explanation:
         return {name: sum(view.share for view in self.views if view.modality == name) for name in names}
 
 
+def patch_heat(evidence: np.ndarray, target: int, rivals: list[int]) -> np.ndarray:
+    """[views, patches, classes] -> [views, side, side], from 0 to 1: what a patch adds beyond the view's usual one."""
+    lead = evidence[..., target] - (evidence[..., rivals].mean(-1) if rivals else 0)
+    heat = (lead - np.median(lead, axis=1, keepdims=True)).clip(min=0) * evidence.any(-1)
+    side = math.isqrt(heat.shape[1])
+    return (heat / max(heat.max(), 1e-9)).reshape(-1, side, side).astype(np.float32)
+
+
 @dataclass
 class Occlusion:
     graphs: Graphs
@@ -78,7 +86,7 @@ class Occlusion:
     """[modalities, N, D]."""
     target: int
     rivals: list[int]
-    """The other classes of a single-label target."""
+    """The other classes of a single-label target; for a grade, those below it."""
 
     def __post_init__(self) -> None:
         self.views = [(m, int(slot)) for m, mask in enumerate(self.present) for slot in np.flatnonzero(mask)]
@@ -93,6 +101,8 @@ class Occlusion:
 
     def heat(self) -> np.ndarray:
         """[views, cells, cells], from 0 to 1."""
+        if evidence := self.graphs.patch_evidence(self.tokens, self.present):
+            return patch_heat(np.stack([evidence[m][0, slot] for m, slot in self.views]), self.target, self.rivals)
         grid, width = math.isqrt(self.typical.shape[1]), self.typical.shape[2]
         side = min(grid, COARSE_CELLS if width >= WIDE_MODEL else FINE_CELLS)
         band = ((np.arange(grid) + 0.5) * side / grid).astype(int)

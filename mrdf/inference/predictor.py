@@ -189,6 +189,8 @@ class BundlePredictor:
         number = self.class_number(class_name)
         target, columns = next(pair for pair in self.schema.target_columns() if number < pair[1].stop)
         rivals = [] if target.multi_label else [k for k in range(columns.start, columns.stop) if k != number]
+        if target.kind == "graded" and number > columns.start:
+            rivals = rivals[: number - columns.start]
         occlusion = Occlusion(self.graphs, encoded.tokens, encoded.present, self.typical_tokens, number, rivals)
         views = []
         for (name, (view, image)), share, heat in zip(

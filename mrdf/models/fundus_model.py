@@ -1,4 +1,4 @@
-"""The model that is trained and shipped: the paper's network, with a shared encoder before it and probes beside it."""
+"""The model that is trained and shipped: the paper's network, with a shared encoder before it and heads beside it."""
 
 from functools import partial
 from typing import Any
@@ -8,14 +8,25 @@ from torch import Tensor, nn
 
 from mrdf.config.recipe import ModelParams
 from mrdf.data.schema import Schema
-from mrdf.models.encoder import Features, FrozenEncoder
+from mrdf.models.encoder import Features, FrozenEncoder, unpack
 from mrdf.models.guided_decoder import create_decoder
 from mrdf.models.masking import masked_max, masked_mean, scatter_present, select_present
-from mrdf.models.neck import ModalityBranch
+from mrdf.models.neck import ModalityBranch, num_levels
 from mrdf.models.paper.network import MRDF, AveragePool
 from mrdf.models.paper.vit import ViT
+from mrdf.models.patch_head import PatchHead
 from mrdf.models.probe import Probes
 from mrdf.models.weights import load_pretrained
+
+EncodedViews = dict[str, Tensor]
+"""Of N views of one modality, by name:
+
+tokens        [N, cells, width]    for the fusion
+patch_logits  [N, 1, classes]      the patch head's
+evidence      [N, P, classes]      what each patch adds to those
+ridge_scores  [N, 1, classes]      the probes'
+description   [N, 1, width]        the visual vector where no decoder is trained: frozen, so it knows no label
+"""
 
 
 class Pool(AveragePool):
@@ -32,7 +43,7 @@ class Pool(AveragePool):
 
 
 class FundusModel(nn.Module):
-    """With the `paper` preset it has no encoder, neck or probe, and computes just what `MRDF` does."""
+    """With the `paper` preset it has no encoder, neck or further head, and computes just what `MRDF` does."""
 
     def __init__(
         self,
@@ -52,9 +63,14 @@ class FundusModel(nn.Module):
         self.encoder = FrozenEncoder(params, vits[0]) if params.frozen_blocks else None
         decoder = partial(create_decoder, params, schema, words, max_sentences) if words else None
         self.network = MRDF(params, schema, self.branches, partial(Pool, params), decoder)
+        sizes = (schema, num_levels(params), vits[0].width, params.dropout)
+        self.patch_heads = [PatchHead(*sizes) for _ in range(modalities * params.patch_head)]
+        self.patch_modules = nn.ModuleList(self.patch_heads)
+        self.patch_bias = nn.Parameter(torch.zeros(schema.num_classes)) if params.patch_head else None
         self.probes = None
         if self.encoder and params.probe:
-            self.probes = Probes(schema, len(self.encoder.probed_blocks), vits[0].width)
+            blocks = len(self.encoder.probed_blocks)
+            self.probes, self.described_blocks = Probes(schema, blocks, vits[0].width), slice(blocks // 2, None, 2)
 
     @property
     def decoder(self) -> Any:
@@ -62,39 +78,68 @@ class FundusModel(nn.Module):
 
     def forward_features(self, views: Features) -> Features:
         """Pixels go through the encoder, if there is one. Stored features have been through it."""
-        return self.encoder(views["pixels"]) if self.encoder and "pixels" in views else views
+        return self.encoder(views["pixels"]) if self.encoder and "pixels" in views else unpack(views)
 
     def forward(self, views: list[Features], present: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """[B, V, ...] and [B, V] for each modality -> the classifier's logits [B, classes], and the visual vector."""
-        return self.network.forward_head(self._encode(views, present)[0], present)
+        """[B, V, ...] and [B, V] for each modality -> logits [B, trained heads, classes], and the visual vector."""
+        return self.forward_heads(self._encode(views, present, with_probes=False), present)
 
     def predict(self, views: list[Features], present: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """As `forward`, with logits [B, heads, classes]: the classifier's, then any probes'."""
-        tokens, scores = self._encode(views, present, with_probes=True)
-        return self.predict_from_tokens(tokens, scores, [mask.to(tokens[0].device) for mask in present])
+        """As `forward`, with every head: the fusion's classifier, then any patch head, then any probes."""
+        return self.forward_heads(self._encode(views, present, with_probes=True), present)
 
-    def predict_from_tokens(
-        self, tokens: list[Tensor], scores: list[Tensor], present: list[Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """`scores` are the ridge probes', [B, V, cells, classes] for each modality; their mean counts."""
-        logits, visual = self.network.forward_head(tokens, present)
-        heads = [logits.float()]
-        if self.probes:
-            means = [masked_mean(values, mask).mean(1) for values, mask in zip(scores, present, strict=True)]
-            heads.append(self.probes(torch.stack(means, dim=1), torch.stack([mask.any(1) for mask in present], dim=1)))
+    def encode_views(
+        self, modality: int, features: Features, with_probes: bool = True, with_evidence: bool = False
+    ) -> EncodedViews:
+        branch = self.branches[modality]
+        patches = branch.forward_features(features)
+        encoded = {"tokens": branch.forward_head(patches)}
+        if self.patch_heads:
+            head = self.patch_heads[modality]
+            encoded["patch_logits"] = head(patches.levels, patches.inside)[:, None]
+            if with_evidence:
+                encoded["evidence"] = head.by_patch(patches.levels, patches.inside)
+        if self.probes and with_probes:
+            statistics = features["statistics"]
+            encoded["ridge_scores"] = self.probes.by_modality[modality](statistics)[:, None]
+            if not self.decoder:
+                encoded["description"] = statistics[:, self.described_blocks].flatten(1)[:, None]
+        return encoded
+
+    def forward_heads(self, encoded: list[EncodedViews], present: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """From each modality's encoded views, [B, V, ...], onwards."""
+        logits, visual = self.network.forward_head([views["tokens"] for views in encoded], present)
+        present = [mask.to(logits.device, non_blocking=True) for mask in present]
+        has_views, heads = torch.stack([mask.any(1) for mask in present], dim=1), [logits.float()]
+
+        def by_modality(name: str) -> Tensor:
+            """[B, M, width]: the mean over each one's views."""
+            return torch.cat([masked_mean(views[name], mask) for views, mask in zip(encoded, present, strict=True)], 1)
+
+        if self.patch_heads:
+            heads.append(by_modality("patch_logits").sum(1) + self.patch_bias)
+        if self.probes and "ridge_scores" in encoded[0]:
+            heads.append(self.probes(by_modality("ridge_scores"), has_views))
+        if "description" in encoded[0]:
+            visual = masked_mean(by_modality("description")[:, :, None], has_views)[:, 0]
         return torch.stack(heads, dim=1), visual
 
-    def _encode(
-        self, views: list[Features], present: list[Tensor], with_probes: bool = False
-    ) -> tuple[list[Tensor], list[Tensor]]:
-        """Each modality's tokens and ridge scores. Absent views are never encoded, and come out as zeros."""
-        tokens, scores, device = [], [], self.network.classifier.weight.device
-        for modality, (inputs, mask) in enumerate(zip(views, present, strict=True)):
-            given = {name: select_present(values, mask) for name, values in inputs.items()}
-            features = self.forward_features(given) if mask.any() else {}
-            encoded = self.branches[modality](features) if features else None
-            tokens.append(scatter_present(encoded, mask, self.network.token_shape, device))
-            if with_probes and self.probes:
-                encoded = self.probes.by_modality[modality](features["statistics"])[:, None] if features else None
-                scores.append(scatter_present(encoded, mask, (1, self.network.classifier.out_features), device))
-        return tokens, scores
+    def _encode(self, views: list[Features], present: list[Tensor], with_probes: bool) -> list[EncodedViews]:
+        """Absent views are never encoded, and come out as zeros."""
+        encoded, device = {}, self.network.classifier.weight.device
+        # With no view at all, a stand-in is encoded to learn the shapes.
+        asked = present if any(mask.any() for mask in present) else [torch.ones_like(mask) for mask in present]
+        for modality, (inputs, mask) in enumerate(zip(views, asked, strict=True)):
+            if mask.any():
+                features = self.forward_features(
+                    {name: select_present(values, mask) for name, values in inputs.items()}
+                )
+                encoded[modality] = self.encode_views(modality, features, with_probes)
+        shapes = {name: values.shape[1:] for name, values in next(iter(encoded.values())).items()}
+        return [
+            {
+                name: scatter_present(encoded[modality][name] if mask.any() else None, mask, shape, device)
+                for name, shape in shapes.items()
+            }
+            for modality, mask in enumerate(present)
+        ]

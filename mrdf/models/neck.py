@@ -2,6 +2,7 @@
 
 import copy
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,21 @@ from torch.nn import functional as F
 
 from mrdf.config.recipe import ModelParams
 from mrdf.models.encoder import Features, early_block
+from mrdf.models.masking import key_bias
 from mrdf.models.paper.vit import ViT
+
+
+class Patches(NamedTuple):
+    summary: Tensor
+    """[N, 1, D]."""
+    levels: list[Tensor]
+    """[N, P, D] of the last block, and of any early one."""
+    inside: Tensor
+    """[N, P]: those that were not skipped."""
+
+
+def num_levels(params: ModelParams) -> int:
+    return 1 + bool(early_block(params))
 
 
 def as_grid(patches: Tensor) -> Tensor:
@@ -35,8 +50,9 @@ class StandardizedLinear(nn.Linear):
         self.register_buffer("std", torch.ones(backbone_width))
 
     def fit(self, tokens: Tensor) -> None:
-        self.mean.copy_(tokens.float().mean((0, 1)))
-        self.std.copy_(tokens.float().std((0, 1), correction=0).clamp(min=0.05))
+        """[tokens, D]."""
+        self.mean.copy_(tokens.float().mean(0))
+        self.std.copy_(tokens.float().std(0, correction=0).clamp(min=0.05))
 
     def forward(self, tokens: Tensor) -> Tensor:
         # Scaling the weights saves passes over the tokens. One mask serves them all, or it would average out.
@@ -60,10 +76,10 @@ class Neck(nn.Module):
             assert isinstance(layer, StandardizedLinear)
             layer.fit(tokens)
 
-    def forward(self, summary: Tensor, *levels: Tensor) -> Tensor:
-        """[N, 1, D], and [N, P, D] for each level -> [N, P / pool / pool, width]."""
+    def forward(self, summary: Tensor, levels: list[Tensor], inside: Tensor) -> Tensor:
+        """[N, 1, D], [N, P, D] for each level, and [N, P] -> [N, P / pool / pool, width]."""
         first, *others = (layer(patches) for layer, patches in zip(self.patches, levels, strict=True))
-        peaks = F.max_pool2d(as_grid(sum(others, first)), self.pool)
+        peaks = F.max_pool2d(as_grid(sum(others, first + key_bias(inside[..., None], first))), self.pool)
         return F.gelu(peaks.permute(0, 2, 3, 1).flatten(1, 2)) + self.summary(summary)
 
 
@@ -83,20 +99,24 @@ class ModalityBranch(nn.Module):
             params.token_pool,
         )
         self.grid, self.width = vit.grid // self.pool, params.fusion_width or vit.width
-        levels = 1 + bool(early_block(params))
-        self.neck = Neck(levels, vit.width, self.width, self.pool, params.dropout) if params.fusion_width else None
+        self.neck = None
+        if params.fusion_width:
+            self.neck = Neck(num_levels(params), vit.width, self.width, self.pool, params.dropout)
 
-    def forward_features(self, features: Features) -> list[Tensor]:
-        """A summary token, then the patches of the last block and of any early one."""
+    def forward_features(self, features: Features) -> Patches:
         if isinstance(self.backbone, ViT):
             tokens = self.backbone.forward_features(features["pixels"])
         else:
             tokens = self.backbone(features["tokens"].float()) if self.backbone else features["tokens"]
         summary = tokens[:, :1] if self.has_class_token else tokens[:, self.prefix :].mean(1, keepdim=True)
         levels = [tokens, features["early_tokens"]] if "early_tokens" in features else [tokens]
-        return [summary, *(level[:, self.prefix :] for level in levels)]
+        levels = [level[:, self.prefix :] for level in levels]
+        inside = features["inside"] if "inside" in features else torch.ones_like(levels[0][..., 0], dtype=torch.bool)
+        return Patches(summary, levels, inside)
+
+    def forward_head(self, patches: Patches) -> Tensor:
+        """-> [N, grid * grid, width]."""
+        return self.neck(*patches) if self.neck else average_patches(patches.levels[0].float(), self.pool)
 
     def forward(self, features: Features) -> Tensor:
-        """-> [N, grid * grid, width]."""
-        summary, *levels = self.forward_features(features)
-        return self.neck(summary, *levels) if self.neck else average_patches(levels[0].float(), self.pool)
+        return self.forward_head(self.forward_features(features))

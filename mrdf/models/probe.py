@@ -4,19 +4,27 @@ It is fitted in closed form, which on a few thousand cases beats gradient descen
 """
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mrdf.data.schema import Schema
+from mrdf.data.schema import Schema, Target
+from mrdf.models.encoder import STATISTICS
 
 # The solve takes memory by the square of the cases.
-MAX_RIDGE_CASES = 10_000
+MAX_RIDGE_CASES, CASES_AT_ONCE = 10_000, 1000
 # Beside a kernel whose diagonal averages 1.
-RIDGE_ALPHA = 1.0
+RIDGE_ALPHA = 0.5
 # The scores of neighbouring grades move together, and a stronger penalty hides the differences between them.
 LOGISTIC_C = 5.0
+
+
+class Statistics(Protocol):
+    """[cases, blocks, 5, D], read some cases at a time."""
+
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray: ...
 
 
 class RidgeProbe(nn.Module):
@@ -27,34 +35,33 @@ class RidgeProbe(nn.Module):
 
     def __init__(self, blocks: int, width: int, classes: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(blocks, 3, width))
-        self.register_buffer("weight", torch.zeros(blocks, 3, width, classes))
+        self.register_buffer("mean", torch.zeros(blocks, STATISTICS, width))
+        self.register_buffer("weight", torch.zeros(blocks, STATISTICS, width, classes))
 
     def forward(self, statistics: Tensor) -> Tensor:
-        """[N, blocks, 3, D] -> [N, classes]."""
+        """[N, blocks, 5, D] -> [N, classes]."""
         return ((statistics.float() - self.mean)[..., None] * self.weight).sum((1, 2, 3))
 
-    def by_patch(self, patches: Tensor, statistics: Tensor) -> Tensor:
-        """[N, blocks, P, D] -> [N, P, classes], whose mean over patches is the score. Heatmaps need it."""
-        offset = patches - statistics[:, :, 1:2]
-        added = (offset @ self.weight[:, 1] + (offset.square() / statistics[:, :, 2:]) @ self.weight[:, 2]).sum(1)
-        return self(statistics)[:, None] + added - added.mean(1, keepdim=True)
-
     def fit(
-        self, statistics: np.ndarray, schema: Schema, truth: np.ndarray, known: np.ndarray, groups: np.ndarray
+        self, statistics: Statistics, schema: Schema, truth: np.ndarray, known: np.ndarray, groups: np.ndarray
     ) -> np.ndarray:
-        """Returns each case's scores from a fit that left out its group."""
-        mean, scale = statistics.mean(0), statistics.std(0).clip(min=1e-3) * np.float32(np.sqrt(statistics[0].size))
-        features = ((statistics - mean) / scale).reshape(len(statistics), -1)
-        weight, scores = (
-            np.zeros((features.shape[1], schema.num_classes), np.float32),
-            np.zeros(truth.shape, np.float32),
-        )
-        for _, columns in schema.target_columns():
+        """Returns each case's scores from a fit that left out its group. Memory does not grow past the sample."""
+        everyone = np.arange(len(truth))
+        sample = statistics[_sample_groups(everyone, groups)]
+        mean, scale = sample.mean(0), sample.std(0).clip(min=1e-3) * np.float32(np.sqrt(sample[0].size))
+        del sample
+
+        def features(rows: np.ndarray) -> np.ndarray:
+            return ((statistics[rows] - mean) / scale).reshape(len(rows), -1)
+
+        weight, scores = np.zeros((mean.size, schema.num_classes), np.float32), np.zeros(truth.shape, np.float32)
+        for target, columns in schema.target_columns():
             if len(rows := _sample_groups(np.flatnonzero(known[:, columns.start]), groups)):
-                weight[:, columns], left_out = _ridge(features[rows], truth[rows, columns], groups[rows])
-                scores[:, columns] = features @ weight[:, columns]
-                scores[rows, columns] = left_out
+                answers = _answers(target, truth[rows, columns])
+                weight[:, columns], scores[rows, columns] = _ridge(features(rows), answers, groups[rows])
+                others = np.setdiff1d(everyone, rows)
+                for chunk in (others[start : start + CASES_AT_ONCE] for start in range(0, len(others), CASES_AT_ONCE)):
+                    scores[chunk, columns] = features(chunk) @ weight[:, columns]
         self.mean.copy_(torch.from_numpy(mean))
         self.weight.copy_(torch.from_numpy(weight.reshape(*mean.shape, -1) / scale[..., None]))
         return scores
@@ -84,7 +91,7 @@ class Probes(nn.Module):
 
     def fit(
         self,
-        statistics: Sequence[np.ndarray],
+        statistics: Sequence[Statistics],
         present: np.ndarray,
         truth: np.ndarray,
         known: np.ndarray,
@@ -111,6 +118,11 @@ def _sample_groups(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """At most about MAX_RIDGE_CASES of the rows, in whole groups drawn at random."""
     lots = np.random.default_rng(0).permutation(groups.max() + 1)[groups[rows]]
     return rows[lots <= np.sort(lots)[:MAX_RIDGE_CASES].max(initial=0)]
+
+
+def _answers(target: Target, truth: np.ndarray) -> np.ndarray:
+    """What is regressed. For grades, whether a case reaches each: those pool the cases that single grades split."""
+    return truth[:, ::-1].cumsum(1)[:, ::-1] if target.kind == "graded" else truth
 
 
 def _ridge(features: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

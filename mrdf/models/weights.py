@@ -21,7 +21,8 @@ from mrdf.models.paper.vit import ViT
 
 WEIGHTS_FILE = "model.safetensors"
 REACH_SECONDS = 5
-WRAPPERS = ("model", "state_dict", "teacher", "model_state_dict")
+# Where a checkpoint holds several networks, the one to take.
+PREFERRED = ("model", "state_dict", "teacher", "model_state_dict")
 PREFIXES = r"^((module|_orig_mod|backbone|model)\.)+"
 
 
@@ -82,8 +83,15 @@ def _read(path: Path) -> dict[str, Tensor]:
         ) from None
     if not isinstance(checkpoint, dict):
         raise InputError(f"{path} does not hold a state dict.")
-    state: Any = next((checkpoint[key] for key in WRAPPERS if isinstance(checkpoint.get(key), dict)), checkpoint)
-    return {re.sub(PREFIXES, "", str(key)): value for key, value in state.items() if isinstance(value, Tensor)}
+    wrapped = [checkpoint[key] for key in (*PREFERRED, *checkpoint) if isinstance(checkpoint.get(key), dict)]
+    states = [_tensors(state) for state in (checkpoint, *wrapped)]
+    return next((state for state in states if any("blocks." in key for key in state)), states[0])
+
+
+def _tensors(state: dict[Any, Any]) -> dict[str, Tensor]:
+    """Under timm's names. A fine-tuned MAE calls its last norm fc_norm."""
+    named = {re.sub(PREFIXES, "", str(key)): value for key, value in state.items() if isinstance(value, Tensor)}
+    return named if "norm.weight" in named else {key.removeprefix("fc_"): value for key, value in named.items()}
 
 
 def load_pretrained(backbones: list[ViT], params: ModelParams) -> None:

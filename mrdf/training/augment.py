@@ -14,7 +14,7 @@ CPU_IMAGES_AT_ONCE = 8
 
 
 def augment(views: Tensor, kinds: Collection[str]) -> Tensor:
-    """[B, V, H, W, 3], uint8 -> the same. Each view draws each kind with probability one half."""
+    """[B, V, H, W, 3], uint8 -> the same. Each view draws each movement with probability one half."""
     images = views.flatten(0, 1)
 
     def drawn(kind: str) -> Tensor:
@@ -41,6 +41,11 @@ def augment(views: Tensor, kinds: Collection[str]) -> Tensor:
     for start in range(0, len(index), step):
         chunk = slice(start, start + step)
         result.index_copy_(0, index[chunk], _resample(images.index_select(0, index[chunk]), chosen[chunk]))
+    if "colour" in kinds:
+        # What another camera does: its exposure, white balance and tone curve. Black stays black, and haze stays haze.
+        gains = (torch.stack([within(0.15) for _ in range(3)], dim=1) + within(0.2)[:, None]).exp()
+        gains, gamma = (values.to(views.device, non_blocking=True)[:, None, None] for values in (gains, within(0.2)))
+        result = ((result / 255).pow_(gamma.exp()[..., None]) * (255 * gains)).round_().clamp_(max=255).to(torch.uint8)
     return result.unflatten(0, views.shape[:2])
 
 

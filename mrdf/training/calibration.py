@@ -33,10 +33,6 @@ class Calibrator(Record):
     """[heads, classes]: each head's share of a class's logit. A class's shares add up to 1."""
     rule: DecisionRule
 
-    @property
-    def probe_shares(self) -> list[float]:  # TEMPORARY
-        return self.head_shares[-1] if len(self.head_shares) > 1 else [0.0] * len(self.head_shares[0])
-
     def mix(self, logits: np.ndarray) -> np.ndarray:
         """[cases, heads, classes] -> [cases, classes]."""
         return (logits * self.head_shares).sum(1)

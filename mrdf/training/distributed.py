@@ -2,8 +2,11 @@
 
 import multiprocessing
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,7 +18,11 @@ from torch import Tensor, nn
 from mrdf.config.recipe import TrainParams
 from mrdf.core.errors import InputError
 from mrdf.core.processes import end_with
+from mrdf.core.terminal import say
 from mrdf.training.hardware import choose_hardware
+
+# For the main process to fail by itself, with a better message.
+GRACE_SECONDS = 10
 
 
 class ProcessGroup:
@@ -76,10 +83,13 @@ def launch(params: TrainParams, work: Callable[[ProcessGroup], object]) -> Itera
         workers = [start(target=_work, args=(params, rank, rendezvous, work)) for rank in range(1, params.processes)]
         for worker in workers:
             worker.start()
-        threads = torch.get_num_threads()
+        threads, over = torch.get_num_threads(), threading.Event()
+        for worker in workers:
+            threading.Thread(target=_end_if_it_dies, args=(worker, over), daemon=True).start()
         try:
             yield ProcessGroup(params, 0, rendezvous)
         finally:
+            over.set()
             for worker in workers:
                 worker.kill()
                 worker.join()
@@ -87,6 +97,14 @@ def launch(params: TrainParams, work: Callable[[ProcessGroup], object]) -> Itera
             torch.set_num_threads(threads)
             if torch.distributed.is_initialized():
                 torch.distributed.destroy_process_group()
+
+
+def _end_if_it_dies(worker: BaseProcess, over: threading.Event) -> None:
+    """On GPUs the main process would wait for it in native code, where no exception reaches."""
+    wait([worker.sentinel])
+    if not over.wait(GRACE_SECONDS) and worker.exitcode:
+        say(f"A training process died with status {worker.exitcode}. Run again to resume from the last checkpoint.")
+        os._exit(1)
 
 
 def _work(params: TrainParams, rank: int, rendezvous: Path, work: Callable[[ProcessGroup], object]) -> None:

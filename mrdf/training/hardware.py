@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -15,6 +16,9 @@ from mrdf.config.recipe import TrainParams
 from mrdf.core.errors import InputError
 from mrdf.models.paper.cfft import MMCAM
 from mrdf.models.paper.mfswfm import WindowBlock
+
+RECOMPILE_LIMIT = 64
+OR_THE_CPU = "Or set train.device to cpu."
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,8 @@ class Hardware:
         """Block by block, since copies of a block compile once. On a CPU it costs more time than it saves."""
         # Triton needs this generation of GPU, and a C compiler.
         if self.device.type == "cuda" and self.dtype == torch.bfloat16 and shutil.which("gcc"):
-            torch._dynamo.config.suppress_errors = True
+            # Blocks of one class share a limit, and each shape, rate and mode of them counts against it.
+            torch._dynamo.config.recompile_limit = RECOMPILE_LIMIT
             for module in model.modules():
                 if isinstance(module, Block | WindowBlock | MMCAM):
                     module.compile()
@@ -52,10 +57,31 @@ class Hardware:
         return f"{name}, {str(self.dtype).removeprefix('torch.')}"
 
 
+def has_gpu() -> bool:
+    """A GPU that PyTorch finds and cannot start, as with a driver that is too old, is an error and not a slow run."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        available = torch.cuda.is_available()
+    if not available and (
+        faults := [str(each.message) for each in caught if "CUDA initialization" in str(each.message)]
+    ):
+        raise InputError(f"The GPU cannot be used. {faults[0].partition(' (Triggered')[0]} {OR_THE_CPU}")
+    return available
+
+
+def _require_kernels(device: torch.device) -> None:
+    try:
+        torch.ones(1, device=device).add_(1).item()
+    except RuntimeError as error:
+        raise InputError(
+            f"PyTorch {torch.__version__} cannot run on {torch.cuda.get_device_name(device)}: "
+            f"{str(error).splitlines()[0]}. If the GPU is old, install a build for an earlier CUDA. {OR_THE_CPU}"
+        ) from None
+
+
 def choose_hardware(params: TrainParams, rank: int = 0) -> Hardware:
     """Process `rank` of a run takes the GPU that many places after train.device."""
-    automatic = "cuda" if torch.cuda.is_available() else "cpu"
-    device = torch.device(automatic if params.device == "auto" else params.device)
+    found = params.device != "cpu" and has_gpu()
+    device = torch.device(("cuda" if found else "cpu") if params.device == "auto" else params.device)
     if device.type == "cuda":
         device = torch.device("cuda", (device.index or 0) + rank)
         if device.index >= torch.cuda.device_count():
@@ -64,9 +90,10 @@ def choose_hardware(params: TrainParams, rank: int = 0) -> Hardware:
                 f"but PyTorch sees {torch.cuda.device_count()} GPUs."
             )
         torch.cuda.set_device(device)
+        _require_kernels(device)
         # cuBLAS reads this at its first call, and repeats its results only with it.
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        torch.use_deterministic_algorithms(True, warn_only=True)
+        torch.use_deterministic_algorithms(True)
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         fastest = torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
     else:

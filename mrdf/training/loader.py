@@ -47,6 +47,7 @@ class CaseLoader:
         max_sentences: int = 0,
     ) -> None:
         self.cases, self.schema, self.arrays, self.row_bytes = cases, schema, store.arrays(), store.row_type.itemsize
+        self.folder = store.folder
         self.on_device: tuple[np.ndarray, Features] | None = None
         self.rows = [
             np.array([[store.rows[key(view)] if view else -1 for view in case.views[modality]] for case in cases])

@@ -18,12 +18,14 @@ from mrdf.training.loader import Batch, CaseLoader, in_chunks
 from mrdf.training.losses import JointLoss, uncalibrated_diagnoses
 from mrdf.training.optimizer import create_optimizer, learning_rate
 
+# Compiling takes about a minute, which a shorter run does not win back.
+MIN_COMPILED_VIEWS = 100_000
+
 
 class Trainer:
     def __init__(self, loss: JointLoss, params: TrainParams, group: ProcessGroup) -> None:
         self.model, self.params, self.group, self.hardware = loss.model, params, group, group.hardware
         self.loss = loss.to(group.hardware.device)
-        self.hardware.compile_blocks(self.model)
         self.distributed_loss = group.wrap(self.loss)
 
     def initial_state(self) -> TrainingState:
@@ -33,6 +35,8 @@ class Trainer:
     def fit(self, train: CaseLoader, validation: CaseLoader | None, checkpoint: Checkpoint) -> tuple[list[Epoch], int]:
         """Leaves the chosen epoch's weights in the model. Returns the history and that epoch."""
         state = self.initial_state()
+        if sum((rows >= 0).sum() for rows in train.rows) * self.params.epochs >= MIN_COMPILED_VIEWS:
+            self.hardware.compile_blocks(self.model)
         with self.group.main_first():
             checkpoint.restore(state)
         for number in range(len(state.history) + 1, self.params.epochs + 1):
@@ -45,11 +49,19 @@ class Trainer:
                 else ""
             )
             say(f"epoch {number}/{self.params.epochs}  loss {epoch.train_loss:.3f}  {validated}{epoch.seconds:.1f} s")
-            if self.params.keep_epoch == "best" and self._chosen(state.history) == number:
-                state.best = {name: weight.to("cpu", copy=True) for name, weight in state.trained_weights().items()}
+            self._keep_weights(state, number)
             checkpoint.save(state)
         self.model.load_state_dict(state.best, strict=False)
         return state.history, self._chosen(state.history)
+
+    def _keep_weights(self, state: TrainingState, number: int) -> None:
+        """The best epoch's; or the mean of those in the second half of the run."""
+        averaged = number - self.params.epochs // 2 if self.params.keep_epoch == "average" else 0
+        if averaged > 0 or (self.params.keep_epoch == "best" and self._chosen(state.history) == number):
+            for name, weight in state.trained_weights().items():
+                weight = weight.to("cpu", copy=True)
+                is_mean = averaged > 1 and weight.is_floating_point()
+                state.best[name] = state.best[name].lerp(weight, 1 / averaged) if is_mean else weight
 
     def _run_epoch(self, state: TrainingState, train: CaseLoader, validation: CaseLoader | None, number: int) -> Epoch:
         started = time.perf_counter()
@@ -76,7 +88,7 @@ class Trainer:
         """The mean loss, and the macro F1 of the classifier's diagnoses before calibration."""
         self.model.eval()
         total, diagnoses = 0.0, []
-        for batch in loader.batches(self.params.batch_size, self.hardware.device):
+        for batch in loader.batches(self.params.cases_at_once, self.hardware.device):
             with self.hardware.autocast():
                 loss, logits = self.loss(batch)
             total += loss.item() * len(logits)
@@ -91,38 +103,44 @@ class Trainer:
         rng = np.random.default_rng([params.seed, number])
         torch.manual_seed(int(rng.integers(2**62)) + self.group.rank)
         chunks = in_chunks(rng.permutation(len(loader)), params.batch_size)
-        shards, weights = zip(*map(self.group.shard, chunks), strict=True)
-        steps, batches = len(chunks), loader.batches_of(shards, self.hardware.device)
+        size = params.cases_at_once * self.group.size
+        parts = [(step, part) for step, chunk in enumerate(chunks) for part in in_chunks(chunk, size)]
+        shards, weights = zip(*(self.group.shard(part) for _, part in parts), strict=True)
+        batches = loader.batches_of(shards, self.hardware.device)
         past = [epoch.validation_loss or 0 for epoch in state.history]
         total = torch.zeros((), device=self.hardware.device)
         self.model.train()
-        for step, batch in enumerate(
-            progress(batches, f"epoch {number}/{params.epochs}", steps) if self.group.is_main else batches
-        ):
-            rate = learning_rate(params, (number - 1 + (step + 0.5) / steps) / params.epochs, past)
-            total += self.step(state, batch, rate, weights[step]) * len(chunks[step])
+        shown = progress(batches, f"epoch {number}/{params.epochs}", len(parts)) if self.group.is_main else batches
+        for (step, part), weight, batch in zip(parts, weights, shown, strict=True):
+            rate = learning_rate(params, (number - 1 + (step + 0.5) / len(chunks)) / params.epochs, past)
+            total += self.accumulate(state, batch, weight * len(part) / len(chunks[step])) * len(chunks[step])
+            if part[-1] == chunks[step][-1]:
+                self.update(state, rate)
         return total / len(loader), rate
 
-    def step(self, state: TrainingState, batch: Batch, rate: float, weight: float = 1.0) -> torch.Tensor:
-        """Returns the loss. Nothing here makes the host wait for a GPU."""
-        params, optimizer, scaler = self.params, state.optimizer, state.scaler
-        for weights in optimizer.param_groups:
-            weights["lr"] = rate * weights["scale"]
+    def accumulate(self, state: TrainingState, batch: Batch, weight: float = 1.0) -> torch.Tensor:
+        """Adds to the gradient, and returns the loss. Neither this nor `update` makes the host wait for a GPU."""
+        params = self.params
         if params.augment:
             batch.views = [{"pixels": augment(views["pixels"], params.augment)} for views in batch.views]
         batch.present = drop_modalities(batch.present, params.modality_dropout)
         with self.hardware.autocast():
             loss = self.distributed_loss(batch)[0] * weight
-        scaler.scale(loss).backward()
+        state.scaler.scale(loss).backward()
+        return loss.detach()
+
+    def update(self, state: TrainingState, rate: float) -> None:
+        params, optimizer, scaler = self.params, state.optimizer, state.scaler
+        for weights in optimizer.param_groups:
+            weights["lr"] = rate * weights["scale"]
         if params.clip_norm:
             scaler.unscale_(optimizer)
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), params.clip_norm, foreach=True)
         scaler.step(optimizer)
         scaler.update()
         optimizer.zero_grad()
-        return loss.detach()
 
     def _chosen(self, history: list[Epoch]) -> int:
-        if self.params.keep_epoch == "last":
+        if self.params.keep_epoch != "best":
             return len(history)
         return min(history, key=lambda epoch: epoch.validation_loss or 0).epoch

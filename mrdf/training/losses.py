@@ -53,12 +53,15 @@ class JointLoss(nn.Module):
     def diagnose(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The summed label loss and the logits; then the features and the diagnoses that the decoder is given."""
         logits, visual = self.model(batch.views, batch.present)
-        loss = self.cross_entropy(logits.float(), batch.labels, batch.known).sum()
-        return loss, logits.float(), visual, batch.labels[:, : len(self.schema.diagnosis.classes)]
+        fused, *others = logits.unbind(1)
+        loss = self.cross_entropy(fused, batch.labels, batch.known).sum()
+        for head in others:
+            loss = loss + self.cross_entropy(head, batch.labels, batch.known, balanced=False).sum()
+        return loss, fused, visual, batch.labels[:, : len(self.schema.diagnosis.classes)]
 
-    def cross_entropy(self, logits: Tensor, labels: Tensor, known: Tensor) -> Tensor:
+    def cross_entropy(self, logits: Tensor, labels: Tensor, known: Tensor, balanced: bool = True) -> Tensor:
         """[..., classes] -> [...], summed over the targets that a case has."""
-        terms, positives, negatives = [], labels * self.class_weights, (1 - labels) * known
+        terms, positives, negatives = [], labels * self.class_weights if balanced else labels, (1 - labels) * known
         for target, columns in self.schema.target_columns():
             part = logits[..., columns]
             if target.multi_label:

@@ -1,8 +1,9 @@
 """Adam, its parameter groups and its learning-rate schedules."""
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import torch
 from torch import nn
@@ -16,16 +17,24 @@ PLATEAU_FACTOR = 0.1
 
 def create_optimizer(model: nn.Module, params: TrainParams) -> torch.optim.Optimizer:
     """AdamW, which is the paper's Adam at no weight decay."""
-    groups = defaultdict(list)
-    for name, weight in model.named_parameters():
-        if weight.requires_grad:
-            scale = params.decoder_rate_scale if ".decoder." in f".{name}" else 1.0
-            scale = params.backbone_rate_scale if ".backbone." in name else scale
-            groups[scale, params.weight_decay if name.endswith("weight") and weight.ndim > 1 else 0.0].append(weight)
+    groups, trained = defaultdict(list), {name: each for name, each in model.named_parameters() if each.requires_grad}
+    below_top = _blocks_below_top(trained)
+    for name, weight in trained.items():
+        scale = params.decoder_rate_scale if ".decoder." in f".{name}" else 1.0
+        if ".backbone." in name:
+            scale = params.backbone_rate_scale * params.layer_decay ** below_top.get(name, 0)
+        groups[scale, params.weight_decay if name.endswith("weight") and weight.ndim > 1 else 0.0].append(weight)
     return torch.optim.AdamW(
         [{"params": weights, "scale": scale, "weight_decay": decay} for (scale, decay), weights in groups.items()],
         fused=True,
     )
+
+
+def _blocks_below_top(names: Collection[str]) -> dict[str, int]:
+    """For a ViT's weights in blocks, and its embeddings, which lie under them all."""
+    blocks = {name: int(match[1]) for name in names if (match := re.search(r"\.backbone\.\D*(\d+)\.\w+\.", name))}
+    blocks |= {name: -1 for name in names if re.search(r"\.backbone\..*(_embed|_token)", name)}
+    return {name: max(blocks.values()) - block for name, block in blocks.items()}
 
 
 def learning_rate(params: TrainParams, done: float, validation_losses: Sequence[float]) -> float:

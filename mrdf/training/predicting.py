@@ -28,10 +28,8 @@ def predict_logits(
     """The logits [cases, heads, classes], what the decoder is given, and the seconds that they took."""
     model.eval()
     started = time.perf_counter()
-    # Without gradients a GPU has room for more, and needs more to be busy.
-    size = batch_size * (4 if hardware.device.type == "cuda" else 1)
     with hardware.autocast():
-        outputs = [model.predict(batch.views, batch.present) for batch in loader.batches(size, hardware.device)]
+        outputs = [model.predict(batch.views, batch.present) for batch in loader.batches(batch_size, hardware.device)]
     logits, visual = (torch.cat(part).float() for part in zip(*outputs, strict=True))
     return logits.cpu().numpy(), visual, time.perf_counter() - started
 
@@ -58,7 +56,7 @@ def save_descriptions(
     def describe(loader: CaseLoader | None, rows: np.ndarray, needed: bool) -> np.ndarray:
         if not (loader and len(rows) and needed):
             return np.zeros((len(rows), slots, 1), np.float16)
-        batches = loader.batches_of(in_chunks(rows, run.recipe.train.batch_size), hardware.device)
+        batches = loader.batches_of(in_chunks(rows, run.recipe.train.cases_at_once), hardware.device)
         return np.concatenate([describe_views(model, batch, hardware).astype(np.float16) for batch in batches])
 
     with replacing(path) as scratch, scratch.open("wb") as file:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from mrdf.config.recipe import Recipe
+from mrdf.core import paths
 from mrdf.core.errors import InputError
 from mrdf.core.terminal import say
 from mrdf.data.array_store import ArrayStore
@@ -26,14 +27,14 @@ from mrdf.models.guided_decoder import GuidedReLSTM
 from mrdf.training.checkpoints import Checkpoint
 from mrdf.training.closed_form import fit_probes, initialize_from_data
 from mrdf.training.distributed import ProcessGroup, launch
-from mrdf.training.feature_cache import cached_features
+from mrdf.training.feature_cache import cached_features, seconds_an_image
 from mrdf.training.hardware import Hardware
 from mrdf.training.loader import CaseLoader
 from mrdf.training.loop import Trainer
 from mrdf.training.losses import JointLoss, VoteLoss, balance_classes, uncalibrated_diagnoses
 from mrdf.training.predicting import drafter_for, predict_logits, save_decoder, save_descriptions, write_drafts
+from mrdf.training.warm_start import load_trained_weights
 
-TIMED_CASES = 8
 # Of a GPU's memory. The paper's recipe needs the rest of its 24 GB.
 ON_DEVICE_SHARE = 0.25
 
@@ -58,6 +59,12 @@ class TrainingRun:
         if self.recipe.model.composer and not self.recipe.method:
             self.vocabulary, self.max_sentences = [], 0
 
+    @property
+    def start(self) -> Path | None:
+        """The bundle that training continues from."""
+        reference = self.recipe.train.start_from
+        return paths.START / reference if reference and not self.recipe.method else None
+
     def train(self) -> tuple[Model, Run]:
         with launch(self.recipe.train, self._train_in) as group:
             try:
@@ -67,8 +74,8 @@ class TrainingRun:
                 if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "allocate memory" not in str(error):
                     raise
                 raise InputError(
-                    f"Out of memory. Lower train.batch_size (now {self.recipe.train.batch_size}), data.max_views or "
-                    "images.size, or raise model.frozen_blocks."
+                    f"Out of memory with {self.recipe.train.cases_at_once} cases at once. Lower train.micro_batch, "
+                    "train.batch_size, data.max_views or images.size, or raise model.frozen_blocks."
                 ) from None
 
     def _train_in(self, group: ProcessGroup) -> tuple[Model, Run]:
@@ -83,18 +90,21 @@ class TrainingRun:
         class_weights = balance_classes(train, params.class_balance)
         if isinstance(model, FundusModel):
             initialize_from_data(model, train, class_weights, hardware)
+        if self.start:
+            load_trained_weights(model, self.start, self.schema, self.vocabulary)
         loss = (VoteLoss if self.recipe.method else JointLoss)(model, self.schema, params.loss_weights, class_weights)
         history, chosen_epoch = Trainer(loss, params, group).fit(train, monitored, self.checkpoint)
         if not group.is_main:
             raise SystemExit
         if isinstance(model, FundusModel) and model.probes:
-            fit_probes(model, train, hardware)
+            stored = train if "statistics" in train.arrays else None
+            fit_probes(model, stored or self._loader(self._features(model, hardware, ["statistics"]), cases.train))
         run = Run(
             variant=self.variant,
             origin=model.origin if isinstance(model, Composed) else "",
             recipe=self.recipe,
             layout=self.schema,
-            images=self.dataset.images,
+            images=self.images.params,
             vocabulary=self.vocabulary,
             max_sentences=self.max_sentences,
             class_weights=class_weights.tolist(),
@@ -118,10 +128,12 @@ class TrainingRun:
         torch.manual_seed(recipe.train.seed)
         model: Model
         if recipe.method:
+            # Some of their layers have no repeatable backward pass on a GPU.
+            torch.use_deterministic_algorithms(False)
             model = create_method(recipe, self.schema, *sizes)
         else:
             model = FundusModel(
-                recipe.model, self.schema, self.dataset.images.size, *sizes, bool(recipe.model.pretrained)
+                recipe.model, self.schema, self.images.params.size, *sizes, bool(recipe.model.pretrained)
             )
         say(
             f"{self.variant}: {_count_parameters(model) / 1e6:.2f}M parameters on {hardware}; {len(cases.train):,} "
@@ -133,9 +145,13 @@ class TrainingRun:
     def _input_store(self, model: Model, hardware: Hardware) -> ArrayStore:
         if not isinstance(model, FundusModel) or not model.encoder or self.recipe.train.augment:
             return self.images
+        return self._features(model, hardware)
+
+    def _features(self, model: FundusModel, hardware: Hardware, only: Sequence[str] = ()) -> ArrayStore:
+        assert model.encoder
         cases = (*self.partition.train, *self.partition.validation, *self.partition.test)
         views = (view for case in cases for view in case.images if view.modality in self.schema.views)
-        return cached_features(model.encoder, self.images, views, hardware)
+        return cached_features(model.encoder, self.images, views, hardware, only)
 
     def _loader(self, store: ArrayStore, cases: Sequence[Case]) -> CaseLoader:
         return CaseLoader(cases, self.schema, store, self.images.key, self.vocabulary, self.max_sentences)
@@ -144,7 +160,7 @@ class TrainingRun:
         self, model: Model, run: Run, validation: CaseLoader | None, test: CaseLoader, hardware: Hardware
     ) -> None:
         """Fills in the run's outputs and timing."""
-        predict = partial(predict_logits, model, hardware=hardware, batch_size=self.recipe.train.batch_size)
+        predict = partial(predict_logits, model, hardware=hardware, batch_size=self.recipe.train.cases_at_once)
 
         def outputs(loader: CaseLoader, logits: np.ndarray) -> Outputs:
             logits[:, 0] -= np.log(run.class_weights)
@@ -154,16 +170,17 @@ class TrainingRun:
             run.validation = outputs(validation, predict(validation)[0])
         logits, visual, seconds = predict(test)
         diagnoses = uncalibrated_diagnoses(torch.from_numpy(logits[:, 0]), self.schema).numpy()
-        run.test, timed = outputs(test, logits), test
+        run.test = outputs(test, logits)
         if isinstance(model.decoder, GuidedReLSTM):
             save_decoder(model.decoder, visual, self.decoder_path)
         elif model.decoder:
             run.test.drafts = write_drafts(model.decoder, visual, diagnoses, drafter_for(run))
         if "pixels" not in test.arrays:
+            assert isinstance(model, FundusModel) and model.encoder
             # Stored features skip the backbone, which a new case cannot.
-            seconds = predict(timed := self._loader(self.images, test.cases[:TIMED_CASES]))[2]
-        each = seconds / len(timed)
-        run.timing = Timing(device=str(hardware), ms_per_case=1000 * each, test_seconds=each * len(test))
+            views = sum(int((rows >= 0).sum()) for rows in test.rows)
+            seconds += views * seconds_an_image(model.encoder, self.images, test.folder, hardware)
+        run.timing = Timing(device=str(hardware), ms_per_case=1000 * seconds / len(test), test_seconds=seconds)
 
 
 def _count_parameters(module: torch.nn.Module) -> int:

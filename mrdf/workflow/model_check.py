@@ -1,6 +1,5 @@
 """Finding settings that no model can be built from, before anything is decoded or trained."""
 
-import re
 from pathlib import Path
 
 from mrdf.config.catalogue import check_tables
@@ -16,10 +15,8 @@ def check_settings(params: Params) -> None:
     """What can be told without torch."""
     check_tables(params)
     for recipe in _recipes(params):
-        model = recipe.model
-        named = re.search(r"_patch(\d+)", model.backbone)
-        if patch_size := model.backbone_args.get("patch_size") or (named and named[1]):
-            model.require_fit(params.images.size, int(patch_size))
+        if patch_size := recipe.model.patch_size:
+            recipe.model.require_fit(recipe.images.size or params.images.size, patch_size)
 
 
 def check_models(params: Params, weights_may_follow: bool = False) -> None:
@@ -47,7 +44,7 @@ def check_models(params: Params, weights_may_follow: bool = False) -> None:
         if (backbone := model.model_dump(include=BACKBONE_KEYS)) not in checked:
             from mrdf.models.weights import check_backbone
 
-            check_backbone(model, params.images.size)
+            check_backbone(model, recipe.images.size or params.images.size)
             checked.append(backbone)
 
 

@@ -68,6 +68,9 @@ def describe_sheet(sheet: Sheet, params: Params) -> list[str]:
         listed = "; ".join(target.classes[:SHOWN_CLASSES]) + ("; ..." if target.classes[SHOWN_CLASSES:] else "")
         lines.append(f"{title}, {len(target.classes)} classes: {listed}")
     lines += describe_screening(layout, params.evaluation)
+    numbered = layout.diagnosis.classes
+    if layout.diagnosis.kind == "single-label" and len(numbered) > 2 and all(map(str.isdigit, numbered)):
+        lines.append(f"If these are grades, add --grades {','.join(numbered)}: the model then learns their order.")
     lines.append(f"Reports: {sum(bool(case.report) for case in cases):,}")
     if missing := sum(not view.path for view in views):
         lines.append(f"{missing:,} images were not found. `mrdf check` lists them, and says how to go on.")

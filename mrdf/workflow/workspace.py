@@ -22,6 +22,7 @@ from mrdf.data.sheets.reader import Sheet, read_sheets
 from mrdf.workflow.git_setup import set_up_git
 from mrdf.workflow.model_check import check_models
 from mrdf.workflow.preflight import describe_sheet
+from mrdf.workflow.sizing import describe_cost, shape_of
 
 DATA_README = "data/README.md"
 OUTPUTS = (
@@ -50,12 +51,14 @@ def create_workspace(folder: Path, preset: Preset | None, changes: dict[str, Any
     # Images alone are a folder per class.
     given.sheet, given.images = (given.sheet, given.images) if given.sheet else (given.images, None)
     sheet = read_sheets(given, given.sheet) if given.sheet else None
-    preset = preset or (_preset_for_hardware() if sheet else "demo")
+    on_gpu = preset == "gpu" or (preset in (None, "retfound") and bool(sheet or preset) and _has_gpu(changes))
+    preset = preset or (("gpu" if on_gpu else "cpu") if sheet else "demo")
+    inputs = {key: changes[key] for key in ("data", "images", "phantom") if key in changes}
+    shape = shape_of(sheet, validate_params(inputs, "The settings"))
     if preset == "demo":
         values = load_params(TEMPLATE / PARAMS_FILE).model_dump(exclude={"data"})
     else:
-        cases, has_reports = (sheet.num_cases, sheet.has_reports) if sheet else (Params().phantom.cases, True)
-        values = merged(Params().model_dump(), preset_changes(preset, cases, has_reports))
+        values = merged(Params().model_dump(), preset_changes(preset, shape, changes, on_gpu))
     if sheet:
         values["ablations"] = {}
         if sheet.columns.split:
@@ -64,13 +67,17 @@ def create_workspace(folder: Path, preset: Preset | None, changes: dict[str, Any
         changes["data"] = given.model_copy(update={"columns": sheet.columns}).model_dump()
     params = validate_params(merged(values, changes), "The settings")
     lines = describe_sheet(sheet, params) if sheet else ["Data: a synthetic phantom, drawn by `dvc repro`."]
+    if preset == "retfound" and not isinstance(params.model.pretrained, str):
+        raise InputError(
+            "--preset retfound needs RETFound's checkpoint, which its makers hand out: add --weights FILE."
+        )
     check_models(params, weights_may_follow=True)
     if isinstance(weights := params.model.pretrained, str) and Path(weights).expanduser().is_file():
         params.model.pretrained = _from_workspace(weights, folder)
     elif isinstance(weights, str):
         lines.append(f"There is no {weights} yet. Put the weights in place before `dvc repro`.")
     _write(folder, params, sheet)
-    return [*lines, f"Preset: {preset}"]
+    return [*lines, f"Preset: {preset}", *(() if preset in ("demo", "paper") else describe_cost(params, shape, on_gpu))]
 
 
 def save_params(params: Params, layout: Path, target: Path) -> None:
@@ -123,10 +130,10 @@ def _parse_setting(setting: str) -> dict[str, Any]:
     return value
 
 
-def _preset_for_hardware() -> Preset:
-    import torch
+def _has_gpu(changes: dict[str, Any]) -> bool:
+    from mrdf.training.hardware import has_gpu
 
-    return "gpu" if torch.cuda.is_available() else "cpu"
+    return not (isinstance(train := changes.get("train"), dict) and train.get("device") == "cpu") and has_gpu()
 
 
 def _from_workspace(path: str, folder: Path) -> str:

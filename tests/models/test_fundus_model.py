@@ -1,16 +1,22 @@
+from contextlib import nullcontext
+
 import pytest
 import torch
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
+from mrdf.config.params import Params
+from mrdf.config.presets import DataShape, preset_changes
 from mrdf.models.fundus_model import FundusModel
 from mrdf.models.neck import Neck
-from tests.helpers import schema_of, tiny_model
-
-FROZEN = {"pretrained": True, "depth": 3, "fusion_width": 8, "token_pool": 2, "pooling": "mean_max", "probe": True}
+from mrdf.models.patch_head import PatchHead
+from tests.helpers import FROZEN, schema_of, tiny_model
 
 
 def build(views, frozen_blocks):
     torch.manual_seed(0)
-    return FundusModel(tiny_model(frozen_blocks=frozen_blocks, **FROZEN), schema_of(views), 32).eval()
+    return FundusModel(tiny_model(**FROZEN | {"frozen_blocks": frozen_blocks}), schema_of(views), 32).eval()
 
 
 @pytest.mark.parametrize("frozen_blocks", [2, 3])
@@ -21,7 +27,7 @@ def test_modalities_share_the_frozen_blocks_and_have_their_own_trained_ones(froz
 
 
 @pytest.mark.parametrize("frozen_blocks", [2, 3])
-def test_absent_views_change_neither_head(frozen_blocks):
+def test_absent_views_change_no_head(frozen_blocks):
     model = build({"cfp": 1, "ffa": 2}, frozen_blocks)
     for buffer in model.probes.buffers():
         buffer.normal_()
@@ -30,15 +36,61 @@ def test_absent_views_change_neither_head(frozen_blocks):
     before = model.predict(views, present)[0]
     for features, mask in zip(views, present, strict=True):
         features["pixels"][~mask] = 0
-    assert before.shape == (2, 2, 2) and torch.equal(model.predict(views, present)[0], before)
+    assert before.shape == (2, 3, 2) and torch.equal(model.predict(views, present)[0], before)
+    assert model.predict(views, [torch.zeros_like(mask) for mask in present])[0].isfinite().all()
 
 
-def test_one_patch_is_enough_for_the_neck():
+def test_one_patch_is_enough_for_the_neck_unless_it_was_skipped():
     neck, tokens = Neck(1, 1, 1, pool=2, dropout=0), torch.zeros(1, 17, 1)
     for weight in neck.parameters():
         torch.nn.init.constant_(weight, weight.ndim - 1)
     neck.patches[0].mean += 1
     neck.patches[0].std *= 2
     tokens[:, 1:] = 1
-    tokens[0, 1 + 7] = 21
-    assert neck(tokens[:, :1], tokens[:, 1:])[0, :, 0].tolist() == pytest.approx([0, 10, 0, 0])
+    tokens[0, [1 + 7, 1 + 15]] = 21
+    cells = neck(tokens[:, :1], [tokens[:, 1:]], torch.arange(16)[None] < 15)
+    assert cells[0, :, 0].tolist() == pytest.approx([0, 10, 0, 0])
+
+
+def test_the_patches_evidence_adds_up_to_the_logits_and_grades_keep_their_order():
+    torch.manual_seed(0)
+    schema = schema_of(classes=4)
+    schema.diagnosis.kind = "graded"
+    head, inside = PatchHead(schema, 1, 8, 0), torch.rand(3, 100) < 0.8
+    levels = [torch.randn(3, 100, 8)]
+    logits, evidence = head(levels, inside), head.by_patch(levels, inside)
+    torch.testing.assert_close(evidence.sum(1), logits)
+    assert not evidence[~inside].any() and logits.diff(n=2).abs().max() < 1e-6 < logits.diff().abs().min()
+
+
+class FakeGpu(TorchFunctionMode):
+    """Tensors on `cuda` have shapes and no values, so reading one, or mixing one with the host's, is an error."""
+
+    fake = FakeTensorMode(allow_non_fake_inputs=True)
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        on_gpu = any(
+            isinstance(each, FakeTensor) or (isinstance(each, torch.device) and each.type == "cuda")
+            for each in tree_leaves((args, kwargs))
+        )
+        with self.fake if on_gpu else nullcontext():
+            return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("preset", ["cpu", "gpu", "retfound", "paper"])
+def test_every_preset_runs_on_cuda(preset, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "enabled", False)
+    params = Params(**preset_changes(preset, DataShape(100, 300, 3, 512, True), {}, on_gpu=True))
+    schema, size, cuda = schema_of({"cfp": 1, "ffa": 2}), params.images.size, torch.device("cuda")
+    with torch.device("meta"):
+        model = FundusModel(params.model, schema, size).eval()
+    present = [torch.ones(2, 1, dtype=torch.bool), torch.eye(2, dtype=torch.bool)]
+    with FakeGpu(), torch.no_grad():
+        for module in model.modules():
+            for tensors in (module._parameters, module._buffers):
+                tensors |= {
+                    name: torch.empty_like(each, device=cuda) for name, each in tensors.items() if each is not None
+                }
+        views = [{"pixels": torch.zeros(2, count, size, size, 3, dtype=torch.uint8, device=cuda)} for count in (1, 2)]
+        logits = model.predict(views, present)[0]
+    assert logits.is_cuda and logits.shape == (2, 1 + params.model.patch_head + params.model.probe, 2)

@@ -4,17 +4,16 @@ import torch
 from sklearn.linear_model import Ridge
 
 from mrdf.models import probe
-from mrdf.models.encoder import token_statistics
 from mrdf.models.probe import RIDGE_ALPHA, Probes, RidgeProbe
 from tests.helpers import schema_of
 
 
 def test_the_scores_are_those_of_a_ridge_fitted_without_the_patient():
     rng = np.random.default_rng(0)
-    statistics, truth = rng.normal(5, 2, (30, 1, 3, 4)).astype(np.float32), rng.random((30, 2)) < 0.4
+    statistics, truth = rng.normal(5, 2, (30, 1, 5, 4)).astype(np.float32), rng.random((30, 2)) < 0.4
     ridge = RidgeProbe(1, 4, 2)
     scores = ridge.fit(statistics, schema_of(multi_label=True), truth, np.ones_like(truth), np.arange(30) // 3)
-    features = ((statistics - statistics.mean(0)) / statistics.std(0)).reshape(30, -1) / np.sqrt(12)
+    features = ((statistics - statistics.mean(0)) / statistics.std(0)).reshape(30, -1) / np.sqrt(20)
     features, targets = np.column_stack([features, np.ones(30)]), (truth - truth.mean(0)) / truth.std(0)
     reference = Ridge(RIDGE_ALPHA, fit_intercept=False)
     assert scores[:3] == pytest.approx(reference.fit(features[3:], targets[3:]).predict(features[:3]), abs=1e-4)
@@ -22,23 +21,22 @@ def test_the_scores_are_those_of_a_ridge_fitted_without_the_patient():
     assert ridge(torch.from_numpy(statistics)).numpy() == pytest.approx(whole, abs=1e-4)
 
 
-def test_past_the_limit_the_ridge_takes_a_sample_and_not_the_first_cases(monkeypatch):
+def test_past_the_limit_the_ridge_takes_a_sample_and_streams_the_rest(monkeypatch):
     monkeypatch.setattr(probe, "MAX_RIDGE_CASES", 60)
     # The second class came only after the first hundred patients.
     truth = np.eye(2, dtype=bool)[np.repeat([0, 1], 100)]
-    statistics = (np.random.default_rng(0).normal(size=(200, 1, 3, 4)) + 2 * truth[:, 1, None, None, None]).astype(
+    statistics = (np.random.default_rng(0).normal(size=(200, 1, 5, 4)) + 2 * truth[:, 1, None, None, None]).astype(
         np.float32
     )
-    scores = RidgeProbe(1, 4, 2).fit(statistics, schema_of(), truth, np.ones_like(truth), np.arange(200))
+    monkeypatch.setattr(probe, "CASES_AT_ONCE", 50)
+
+    class Streamed:
+        def __getitem__(self, rows):
+            assert len(rows) <= 60
+            return statistics[rows]
+
+    scores = RidgeProbe(1, 4, 2).fit(Streamed(), schema_of(), truth, np.ones_like(truth), np.arange(200))
     assert (scores.argmax(1) == truth.argmax(1)).mean() > 0.95
-
-
-def test_the_patch_that_stands_out_gets_the_credit_and_the_mean_is_the_score():
-    ridge, tokens = RidgeProbe(1, 2, 1), torch.zeros(1, 10, 2)
-    ridge.weight[0, 1:, 0], tokens[0, 4, 0] = 1, 3
-    statistics = token_statistics(tokens, 1)[:, None]
-    scores = ridge.by_patch(tokens[:, None, 1:], statistics)[0, :, 0]
-    assert scores.argmax() == 3 and scores.mean().item() == pytest.approx(ridge(statistics).item(), abs=1e-5)
 
 
 def test_a_modality_that_comes_alone_gets_its_own_regression():

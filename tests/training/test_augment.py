@@ -26,3 +26,11 @@ def test_modality_dropout_never_takes_a_cases_only_modality():
     cfp, ffa = (mask.any(1) for mask in drop_modalities(present, 0.4))
     assert (cfp | ffa).all() and cfp[1000:].all()
     assert [(~kept[:1000]).float().mean().item() for kept in (cfp, ffa)] == pytest.approx([0.2, 0.2], abs=0.04)
+
+
+def test_another_cameras_colours_leave_black_black_and_every_detail_in_place():
+    torch.manual_seed(0)
+    ramp = torch.arange(0, 160, 10, dtype=torch.uint8)[:, None].expand(50, 1, 16, 16, 3)
+    views = augment(ramp, ["colour"]).float()
+    assert not views[..., 0, :].any() and (views.diff(dim=3) > 0).all()
+    assert (views[:, 0, 0, -1, 0] / views[:, 0, 0, -1, 2]).std() > 0.05

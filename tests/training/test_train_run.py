@@ -19,7 +19,7 @@ from mrdf.training.closed_form import initialize_from_data
 from mrdf.training.hardware import choose_hardware
 from mrdf.training.loader import CaseLoader
 from mrdf.training.losses import JointLoss
-from mrdf.training.optimizer import learning_rate
+from mrdf.training.optimizer import create_optimizer, learning_rate
 from mrdf.training.predicting import predict_logits
 from mrdf.training.train_run import TrainingRun
 from tests.helpers import case, dataset_of, schema_of, stand_in_backbone, store_of, tiny_model, view
@@ -108,6 +108,28 @@ def test_two_processes_train_as_one_does_run_after_run(train):
         assert train(processes=2, **settings)[1].test.logits == pytest.approx(expected, abs=5e-3)
 
 
+def test_micro_batches_add_up_to_the_batch(train):
+    settings = {"model": tiny_model(), "augment": [], "precision": "fp32", "batch_size": 12}
+    expected = np.array(train(**settings)[1].test.logits)
+    assert train(micro_batch=5, **settings)[1].test.logits == pytest.approx(expected, abs=5e-3)
+
+
+def test_the_average_is_that_of_the_second_half_of_the_epochs(train):
+    settings = {"schedule": "plateau", "augment": []}
+    third, fourth = (train(epochs=epochs, keep_epoch="last", **settings)[0].network.classifier for epochs in (3, 4))
+    average = train(epochs=4, keep_epoch="average", **settings)[0].network.classifier
+    torch.testing.assert_close(average.weight, (third.weight + fourth.weight) / 2)
+
+
+@pytest.mark.parametrize(("frozen", "expected"), [(0, [0.5, 1, 2, 4]), (1, [2, 4])])
+def test_lower_blocks_learn_more_slowly(frozen, expected):
+    model = FundusModel(tiny_model(pretrained=True, depth=3, frozen_blocks=frozen), schema_of(), 16)
+    groups = create_optimizer(model, TrainParams(backbone_rate_scale=4, layer_decay=0.5)).param_groups
+    scales = {id(weight): group["scale"] for group in groups for weight in group["params"]}
+    named = ((name, weight) for name, weight in model.named_parameters() if weight.requires_grad)
+    assert [scales[id(weight)] for name, weight in named if name.endswith(("pos_embed", "qkv.weight"))] == expected
+
+
 @pytest.mark.parametrize("keep_epoch", ["best", "last"])
 def test_test_cases_choose_nothing(train, keep_epoch):
     parts = copy.deepcopy(train.parts)
@@ -162,7 +184,7 @@ def test_a_slow_checkpoint_is_not_written_every_epoch(train, tmp_path, monkeypat
 def test_frozen_blocks_run_once_and_stored_tokens_stand_for_the_images(train, tmp_path, capsys, frozen):
     source = stand_in_backbone(tmp_path / "vit.safetensors", img_size=16, **tiny_model().backbone_args)
     params = tiny_model(pretrained=str(tmp_path / "vit.safetensors"), depth=2, frozen_blocks=frozen, fusion_width=8)
-    params.probe = True
+    params.probe = params.patch_head = True
     model, run = train(model=params, augment=[], precision="fp32")
     blocks = [*model.encoder.backbone.vit.blocks, *(model.branches[0].backbone or [])[:1]]
     assert [same_weights(*pair) for pair in zip(blocks, source.blocks, strict=False)] == [True, frozen == 2]
@@ -219,7 +241,7 @@ def test_a_step_never_reads_a_value_from_the_device(train):
     loader.move_to(device)
     loss = JointLoss(FundusModel(tiny_model(), schema, 16, 5, 2), schema, params.loss_weights, np.ones(2)).to(device)
     batch = loader.batch(np.arange(8), device)
-    batch.views = [{"pixels": augment(views["pixels"], params.augment)} for views in batch.views]
+    batch.views = [{"pixels": augment(views["pixels"], [*params.augment, "colour"])} for views in batch.views]
     loss(batch)[0].backward()
     assert all(weight.grad.is_meta for weight in loss.parameters())
 

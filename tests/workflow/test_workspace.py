@@ -133,8 +133,8 @@ RETFOUND = [
 @pytest.mark.parametrize(
     ("preset", "settings", "message"),
     [
-        ("cpu", ["images.size=224"], "multiple of 42.*210 or 252"),
-        ("gpu", RETFOUND, "multiple of 32.*384 or 416"),
+        ("cpu", ["images.size=240"], "multiple of 42.*210 or 252"),
+        ("retfound", [], "--weights FILE"),
         ("cpu", ["model.heads=6"], "does not divide the width, 128"),
         ("cpu", ["model.backbone=resnet18"], "resnet18"),
         ("demo", ["train.device=cuda:7"], "PyTorch sees"),

@@ -32,11 +32,14 @@ class ImageFacts:
         return self.width, self.height
 
 
+def store_name(params: ImageParams) -> str:
+    """With the code in the name, training never gets other pixels than prediction would prepare."""
+    return f"images-{digest_of(params, source_digest(Path(__file__)))[:12]}"
+
+
 class ImageStore(ArrayStore):
     def __init__(self, cache: Path, params: ImageParams) -> None:
-        # With the code in the name, training never gets other pixels than prediction would prepare.
-        folder = cache / f"images-{digest_of(params, source_digest(Path(__file__)))[:12]}"
-        super().__init__(folder, {"pixels": (params.size, params.size, 3)}, np.uint8)
+        super().__init__(cache / store_name(params), {"pixels": (params.size, params.size, 3)}, np.uint8)
         self.params = params
 
     def key(self, view: View) -> str:

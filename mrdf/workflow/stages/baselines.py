@@ -28,7 +28,7 @@ def run(params: Params) -> None:
         Evaluation.load(paths.EVALUATION),
         Splits.load(paths.SPLITS),
     )
-    recipe, images = evaluation.variants[evaluation.best].recipe, load_images(dataset)
+    images = load_images(dataset, recipe := evaluation.variants[evaluation.best].recipe)
     best, result = Predictions.load(paths.OUT_OF_FOLD / f"{evaluation.best}.npz"), Baselines()
     partitions = [splits.partition(dataset, fold, validate=False) for fold in params.split.folds]
     folds = [(partition.train + partition.validation, partition.test) for partition in partitions]
@@ -68,10 +68,7 @@ def _backbone_features(recipe: Recipe, images: ImageStore, cases: Sequence[Case]
     from mrdf.training.feature_cache import cached_features
     from mrdf.training.hardware import choose_hardware
 
-    model, hardware = (
-        recipe.model.model_copy(update={"frozen_blocks": recipe.model.depth, "probe": True}),
-        choose_hardware(recipe.train),
-    )
+    model, hardware = recipe.model.wholly_frozen(), choose_hardware(recipe.train)
     load_pretrained([vit := ViT(model, images.params.size)], model)
     # Where training has stored nothing that serves, store little.
     only = [] if model == recipe.model and not recipe.train.augment else ["statistics"]

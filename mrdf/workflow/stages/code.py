@@ -10,6 +10,7 @@ from mrdf.core import paths
 from mrdf.core.access import close_folders
 from mrdf.core.files import digest_of, file_digests, write_text
 from mrdf.core.source_hash import source_digest
+from mrdf.workflow.caches import prune_caches
 from mrdf.workflow.model_check import check_settings
 from mrdf.workflow.upgrade import require_current_format
 
@@ -18,6 +19,7 @@ def run(params: Params) -> None:
     require_current_format()
     check_settings(params)
     close_folders()
+    prune_caches(params)
     for source in Path(__file__).parent.glob("[a-z]*.py"):
         write_text(paths.CODE / source.stem, source_digest(source) + "\n")
     groups = {

@@ -21,12 +21,12 @@ from mrdf.evaluation.report_metrics import ReportScorer
 from mrdf.evaluation.run_record import Run
 from mrdf.evaluation.scoring import Scores, score
 from mrdf.evaluation.summary import BundleFigures, Evaluation
-from mrdf.export.int8 import add_int8
 from mrdf.export.onnx_graphs import ServedModel, export_graphs
+from mrdf.export.precision import add_lower_precision
 from mrdf.export.verification import verify_graphs
 from mrdf.inference.bundle import FIGURES, MANIFEST, MODEL_CARD, TYPICAL_TOKENS, Manifest
 from mrdf.inference.drafting import DRAFTING_FILE
-from mrdf.inference.graphs import SELF_TEST, Graphs
+from mrdf.inference.graphs import SELF_TESTS, Graphs
 from mrdf.inference.inputs import arrange_for
 from mrdf.inference.predictor import BundlePredictor
 from mrdf.inference.results import tabulate
@@ -35,25 +35,28 @@ from mrdf.models.fundus_model import FundusModel
 from mrdf.study.model_card import model_card
 from mrdf.training.calibration import Calibrator
 from mrdf.training.fold_drafts import drafting_of
+from mrdf.training.warm_start import save_trained_weights
 from mrdf.workflow.stages.image_cache import load_images
 
-TYPICAL_IMAGES = 32
+TYPICAL_IMAGES = 16
 
 
 def run(params: Params) -> None:
     dataset, splits, folder = Dataset.load(paths.DATASET), Splits.load(paths.SPLITS), paths.BUNDLE
-    final, calibrator, store = Run.load(paths.FINAL_RUN), Calibrator.load(paths.CALIBRATION), load_images(dataset)
+    final, calibrator = Run.load(paths.FINAL_RUN), Calibrator.load(paths.CALIBRATION)
+    store = load_images(dataset, final.recipe)
     partition, schema = splits.partition(dataset, None, final.recipe.train.needs_validation), final.layout
     model = FundusModel(final.recipe.model, schema, final.images.size, len(final.vocabulary), final.max_sentences)
     model.load_state_dict(load_file(paths.FINAL_WEIGHTS))
-    served = ServedModel(model, calibrator.probe_shares, final.class_weights)
+    served = ServedModel(model, calibrator.head_shares, final.class_weights)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
+    save_trained_weights(model, folder)
     export_graphs(served, schema, final.images.size, folder)
     difference = verify_graphs(served, graphs := Graphs(folder), partition.train, schema, store, calibrator.rule)
     unseen = partition.validation + splits.holdout(dataset.cases)
     precision = f"The ONNX model agrees with PyTorch to {difference:.1e} in every probability checked. "
-    say(precision := precision + add_int8(folder, partition.train, unseen, schema, store, calibrator.rule))
+    say(precision := precision + add_lower_precision(folder, partition.train, unseen, schema, store, calibrator.rule))
     _save_typical_tokens(graphs, partition.train, list(schema.views), store)
     if schema.reports:
         drafting_of(final, paths.FINAL_RUN.parent, dataset.cases).save(folder / DRAFTING_FILE)
@@ -108,7 +111,12 @@ def _manifest(params: Params, final: Run, calibrator: Calibrator, cases: Sequenc
     describe_training(manifest, cases, store.pixels)
     weights = file_digest(paths.FINAL_WEIGHTS), files.get(DRAFTING_FILE)
     manifest.id = digest_of(
-        settings, manifest.quality_limits, calibrator, final.recipe.model, weights, files.get(SELF_TEST)
+        settings,
+        manifest.quality_limits,
+        calibrator,
+        final.recipe.model,
+        weights,
+        [files.get(name) for name in SELF_TESTS.values()],
     )
     return manifest
 

@@ -14,5 +14,6 @@ def run(params: Params) -> None:
     model, training = train_into(paths.FINAL_RUN.parent, best, params.recipe(best), None)
     with replacing(paths.FINAL_WEIGHTS) as scratch:
         save_file(model.cpu().state_dict(), scratch)
-    Cohort.of(training.partition.train + training.partition.validation, training.images).save(paths.FINAL_COHORT)
+    cohort, start = Cohort.of(training.partition.train + training.partition.validation, training.images), training.start
+    (cohort.continuing(start) if start else cohort).save(paths.FINAL_COHORT)
     checkpoint_path(best, None).unlink(missing_ok=True)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from mrdf.config.preparation_params import ImageParams
+from mrdf.config.recipe import Recipe
 from mrdf.core import paths
 from mrdf.core.errors import InputError
 from mrdf.core.files import file_digest
@@ -11,8 +12,8 @@ from mrdf.data.dataset import Dataset
 from mrdf.data.images.image_store import ImageStore
 
 
-def load_images(dataset: Dataset) -> ImageStore:
-    return filled_store(CheckedCases.load(paths.CHECKED), dataset.images)
+def load_images(dataset: Dataset, recipe: Recipe) -> ImageStore:
+    return filled_store(CheckedCases.load(paths.CHECKED), recipe.image_params(dataset.images))
 
 
 def filled_store(checked: CheckedCases, params: ImageParams) -> ImageStore:

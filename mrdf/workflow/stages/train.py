@@ -1,6 +1,5 @@
 """Train one variant on one fold, and keep its raw outputs for that fold's cases."""
 
-import time
 from pathlib import Path
 
 from mrdf.config.params import Params
@@ -26,10 +25,9 @@ def train_into(folder: Path, variant: str, recipe: Recipe, fold: int | None) -> 
     dataset = Dataset.load(paths.DATASET)
     partition = Splits.load(paths.SPLITS).partition(dataset, fold, recipe.train.needs_validation)
     checkpoint = Checkpoint(checkpoint_path(variant, fold), run_digest(recipe, fold))
-    training = TrainingRun(variant, recipe, dataset, partition, load_images(dataset), checkpoint, folder / DECODER_FILE)
-    started = time.perf_counter()
+    images = load_images(dataset, recipe)
+    training = TrainingRun(variant, recipe, dataset, partition, images, checkpoint, folder / DECODER_FILE)
     model, record = training.train()
-    record.seconds = time.perf_counter() - started
     record.save(folder / RUN_FILE)
     return model, training
 

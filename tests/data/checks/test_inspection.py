@@ -343,11 +343,11 @@ def test_a_lost_cache_is_filled_again_but_not_from_a_changed_file(rows):
     prepare_all(settings(rows))
     dataset = Dataset.load(paths.DATASET)
     shutil.rmtree(paths.CACHE)
-    assert len(load_images(dataset).rows) == 40
+    assert len(load_images(dataset, Params().recipe("mrdf")).rows) == 40
     shutil.rmtree(paths.CACHE)
     save_fundus(Path("c0.png"), 77)
     with pytest.raises(InputError, match="1 images have changed"):
-        load_images(dataset)
+        load_images(dataset, Params().recipe("mrdf"))
 
 
 def test_an_oversized_report_stops_the_run_or_is_held_back(rows, monkeypatch):

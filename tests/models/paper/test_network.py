@@ -31,7 +31,7 @@ def test_without_additions_the_shipped_model_is_the_papers():
     paper, images, present = build({"cfp": 1, "ffa": 4})
     torch.manual_seed(0)
     shipped = FundusModel(tiny_model(), schema_of({"cfp": 1, "ffa": 4}, 3), 32).eval()
-    assert torch.equal(shipped([{"pixels": pixels} for pixels in images], present)[0], paper(images, present)[0])
+    assert torch.equal(shipped([{"pixels": pixels} for pixels in images], present)[0][:, 0], paper(images, present)[0])
 
 
 @pytest.mark.parametrize("views", LAYOUTS)

@@ -75,6 +75,8 @@ def test_weights_of_another_network_are_never_a_silent_random_start(tmp_path):
     "wrap",
     [
         lambda state: state,
+        lambda state: {"optimizer": {"step": torch.zeros(1)}, "net": state},
+        lambda state: {"model": {key.replace("norm.", "fc_norm."): value for key, value in state.items()}},
         lambda state: {"model": state | {"decoder_embed.weight": torch.zeros(1)}, "args": Namespace(lr=1), "epoch": 3},
         lambda state: {"state_dict": {f"module.{key}": value for key, value in state.items()}},
         lambda state: {"teacher": {f"backbone.{key}": value for key, value in state.items()}},
