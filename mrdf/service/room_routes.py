@@ -50,10 +50,10 @@ def worklist_routes(worklist: Worklist, recorder: Recorder, workers: CapacityLim
         decision = worklist.decisions[key] = recorder.store_for(scored.case).decision(key)
         patient = scored.case.patient_id if scored.case.patient_id != scored.case.id else None
         views = named_views(scored.predictor.manifest, scored.case)
-        return ListedAnswer(
-            **vars(scored.result) | {"patient_id": patient},
-            needs_review=scored.result.needs_review,
-            targets=scored.predictor.schema.targets,
+        return ListedAnswer.of(
+            scored.result,
+            scored.predictor.manifest,
+            patient_id=patient,
             key=key,
             recorded=recorder.keeps(scored.case),
             decision=decision,

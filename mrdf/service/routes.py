@@ -157,11 +157,7 @@ def _answer(request: Request, form: FormData, recorder: Recorder, metrics: Metri
     predictor: Predictor = request.state.predictor
     encoded = predictor.encode(case := uploads.uploaded_case(predictor.manifest, form))
     result = predictor.diagnose(encoded)
-    answer = Answer(
-        **vars(result) | {"patient_id": case.patient_id or None},
-        needs_review=result.needs_review,
-        targets=predictor.schema.targets,
-    )
+    answer = Answer.of(result, predictor.manifest, patient_id=case.patient_id or None)
     if "explain" in form and result.gradable:
         answer.explanation = pictures.explain(predictor, encoded, result, str(form["explain"]))
     if "pictures" in form:
@@ -170,5 +166,6 @@ def _answer(request: Request, form: FormData, recorder: Recorder, metrics: Metri
     client = request.client.host if request.client else ""
     answer.key, answer.decision = recorder.keep_upload(predictor, result, encoded, client)
     answer.recorded = answer.key is not None
-    metrics.count_case(result)
+    if "again" not in form:
+        metrics.count_case(result)
     return answer

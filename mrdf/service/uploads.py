@@ -28,6 +28,7 @@ TEXT_FIELDS = {
     "patient_id": "Recorded with the case, so that it can be withdrawn. By default, from DICOM tags.",
     "explain": "Ask for heatmaps: of this class, or if empty, of the diagnosis.",
     "pictures": "Ask for each view at its full size, in a form that a browser shows.",
+    "again": "Say that this case has been sent before, so that /metrics does not count it twice.",
 }
 SCHEMA = {
     "type": "object",

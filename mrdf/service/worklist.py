@@ -65,6 +65,7 @@ class Worklist:
         self.decisions: dict[str, Decision | None] = {}
         self.problem = ""
         self._by_key: dict[str, Scored] = {}
+        self._decided_earlier = {review.case.id for review in recorder.records.reviews()} if recorder.records else set()
         self.encoded = lru_cache(ENCODED_CASES)(self._encode)
         self._predictor = get_predictor()
         self._read(self._predictor)
@@ -95,17 +96,17 @@ class Worklist:
 
     def _run(self, stop: threading.Event, count: Callable[[Prediction], None]) -> None:
         while not stop.is_set():
-            started, looking = time.thread_time(), 0.0
+            started, next_look = time.thread_time(), time.monotonic() + POLL_SECONDS
             try:
                 self._follow_changes()
-                looking = time.thread_time() - started
-                self._score_all(stop, count)
+                # A folder of many files is looked at less often.
+                next_look = time.monotonic() + max(POLL_SECONDS, 10 * (time.thread_time() - started))
+                self._score_until(next_look, stop, count)
                 self.problem = ""
             # What is listed stays, whatever is wrong with the source or the records.
             except Exception as error:
                 self.problem = str(error)
-            # A folder of many files is looked at less often.
-            stop.wait(max(POLL_SECONDS, 10 * looking))
+            stop.wait(next_look - time.monotonic())
 
     def _follow_changes(self) -> None:
         predictor, stamp = self._get_predictor(), self._stamp()
@@ -133,18 +134,21 @@ class Worklist:
             entries[identity] = self.entries.get(identity) or Entry(case)
         self.entries, self._predictor = entries, predictor
 
-    def _score_all(self, stop: threading.Event, count: Callable[[Prediction], None]) -> None:
-        def is_done(entry: Entry) -> tuple[bool, bool]:
-            return bool(entry.scored), bool(entry.scored and self.decisions.get(entry.scored.key))
+    def _score_until(self, deadline: float, stop: threading.Event, count: Callable[[Prediction], None]) -> None:
+        """New cases first, so that a patient who is waiting does not queue behind an old folder or a new model."""
 
-        for entry in sorted(self.entries.values(), key=is_done):
-            if stop.is_set() or self._get_predictor() is not self._predictor:
-                return
+        def can_wait(entry: Entry) -> tuple[bool, bool]:
+            decided = self.decisions.get(entry.scored.key) if entry.scored else entry.case.id in self._decided_earlier
+            return bool(decided), bool(entry.scored)
+
+        for entry in sorted(self.entries.values(), key=can_wait):
             if not entry.scored or entry.scored.predictor is not self._predictor:
                 scored = self._score(entry.case)
                 if scored.key not in self._by_key:
                     count(scored.result)
                 entry.scored = self._by_key[scored.key] = scored
+                if stop.is_set() or time.monotonic() > deadline:
+                    return
         # Otherwise the cases that have left would hold every earlier model in memory.
         self._by_key = {key: each for key, each in self._by_key.items() if each.predictor is self._predictor}
 

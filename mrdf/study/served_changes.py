@@ -46,7 +46,9 @@ class History:
 
     @classmethod
     def read(cls, records: Records) -> Self:
-        served = sorted((Served(*pair) for pair in records.first_answers()), key=lambda each: each.answer.time)
+        served = sorted(
+            _complete([Served(*pair) for pair in records.first_answers()]), key=lambda each: each.answer.time
+        )
         # The models come last, since a running service may add one meanwhile.
         return cls(served, sorted(records.reviews(), key=lambda each: each.answer.time), records.models())
 
@@ -77,6 +79,15 @@ class Change:
 
     def __str__(self) -> str:
         return f"{self.time.date()}: {self.sentence}"
+
+
+def _complete(served: list[Served]) -> Iterator[Served]:
+    """A camera may export a case an image at a time, and each step is answered. Only the last counts."""
+    for namesakes in grouped(served, lambda each: (each.case.id, each.case.patient)).values():
+        files = [{view.digest for view in each.case.images} for each in namesakes]
+        for each, own, following in zip(namesakes, files, [*files[1:], set()], strict=True):
+            if not own < following:
+                yield each
 
 
 def monday(day: date) -> date:

@@ -53,7 +53,8 @@ def test_a_morning_by_keyboard_alone(room, enter, predictor):
     expect_case(page, first)
     press(page, "Enter")
     expect_case(page, second)
-    press(page, "1", "e", "Control+a")
+    wanted = "drusen" if rows[second]["diagnoses"] == ["normal"] else "normal"
+    press(page, str(predictor.classes.index(wanted) + 1), "e", "Control+a")
     page.keyboard.type("<b>Judge</b> 1 again.")
     press(page, "Control+Enter")
     expect_case(page, third)
@@ -66,7 +67,7 @@ def test_a_morning_by_keyboard_alone(room, enter, predictor):
         (second, "corrected"),
         (third, "ungradable"),
     ]
-    assert set(corrected.case.labels["labels"]) == set(rows[second]["diagnoses"]) ^ {predictor.classes[0]}
+    assert corrected.case.labels == {"labels": [wanted]}, "normal and a disease take each other's place"
     assert (corrected.case.report, corrected.decision.reviewer) == ("<b>Judge</b> 1 again.", "Dr A")
     assert not accepted.draft_edited and ungradable.case.report == ""
 

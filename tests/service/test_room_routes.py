@@ -14,6 +14,7 @@ from PIL import Image
 from mrdf.core import paths
 from mrdf.data.forgotten import Forgotten
 from mrdf.data.records import Records
+from tests.data.sheets.test_dicom_folder import EXPORT, save
 from tests.helpers import environment, read_rows, run, write_rows
 from tests.service.tools import http, metric, post_case, running, scored_rows, wait_until
 
@@ -50,14 +51,6 @@ def test_a_listed_case_is_answered_as_in_python_and_shown_in_its_own_pixels(room
     assert http.get(f"{room}/cases/{key}/picture?view=cfp").content == case_files(2)["cfp"].read_bytes()
 
 
-def test_an_image_that_a_browser_cannot_read_is_sent_whole_and_without_loss(room, case_files):
-    photograph = Image.open(case_files(1)["cfp"]).resize((900, 700))
-    photograph.save("A-cfp.jpg", "TIFF")
-    rows = scored_rows(room, lambda rows: http.get(f"{room}/cases/{rows['A']['key']}/picture?view=cfp").is_success)
-    shown = Image.open(io.BytesIO(http.get(f"{room}/cases/{rows['A']['key']}/picture?view=cfp").content))
-    assert shown.format == "PNG" and np.array_equal(shown, photograph)
-
-
 def test_a_file_that_is_overwritten_is_never_shown_or_recorded_with_the_old_answer(room, predictor, case_files):
     old = scored_rows(room)["A"]
     shutil.copy(case_files(7)["cfp"], "A-cfp.jpg")
@@ -78,6 +71,19 @@ def test_the_list_follows_its_sheet_and_outlives_a_broken_one(room, sheet):
     sheet.unlink()
     assert "no sheet" in wait_until(lambda: http.get(f"{room}/worklist").json()["problem"])
     assert set(scored_rows(room)) == set("ABCD")
+
+
+def test_a_folder_of_dicom_files_may_start_empty(room_app, case_files):
+    EXPORT.mkdir()
+    with running(room_app(source=EXPORT)) as room:
+        assert http.get(f"{room}/worklist").json()["cases"] == []
+        photograph = np.asarray(Image.open(case_files(1)["cfp"]))
+        save("1.dcm", photograph, AccessionNumber="N7")
+        (row,) = scored_rows(room).values()
+        answer = http.get(f"{room}/cases/{row['key']}").json()
+        assert (answer["patient_id"], answer["eye"], answer["accession_number"]) == ("P1", "right", "N7")
+        shown = http.get(f"{room}/cases/{row['key']}/picture?view=cfp").content
+    assert np.array_equal(Image.open(io.BytesIO(shown)), photograph) and b"Planted" not in shown
 
 
 def test_a_second_doctor_does_not_overwrite_the_first_unseen(room):

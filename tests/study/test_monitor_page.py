@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -10,7 +11,7 @@ from mrdf.study.monitor_page import write_monitor
 from mrdf.study.served_changes import History, Served, changes_in
 from mrdf.study.weekly_figures import weekly_figures
 from mrdf.workflow.drift import monitor_and_notify
-from tests.helpers import case, schema_of
+from tests.helpers import case, schema_of, view
 
 MONDAY, CASES_A_WEEK = datetime(2024, 1, 1, 12).astimezone(), 100
 MODEL = ServedModel(
@@ -79,6 +80,13 @@ def test_a_change_is_found_in_its_week_and_named(change, subjects):
 def test_a_camera_that_differs_from_the_first_day_is_found():
     (change,) = changes_in(history_of(week(0, camera=3)))
     assert "mrdf/1 was trained on" in change.sentence
+
+
+def test_a_case_that_arrives_an_image_at_a_time_counts_once():
+    records, (first, *_) = Records(), week(0)
+    for names in ("a", "ab", "abc", "d"):
+        records.add_answer(replace(first.case, views={"cfp": list(map(view, names))}), first.answer, MODEL)
+    assert [len(each.case.views["cfp"]) for each in History.read(records).served] == [3, 1]
 
 
 def test_the_flow_tells_of_a_change_once_and_again_if_that_failed(tmp_path, monkeypatch):

@@ -110,7 +110,11 @@ function chooseClass({ target: { name, value, checked, type } }) {
   const leavesUngradable = current(opened).ungradable;
   if (leavesUngradable) setUngradable(false);
   const { labels } = current(opened), { classes } = opened.answer.targets.find((target) => target.name === name);
-  const kept = type === "radio" || leavesUngradable ? [] : labels[name] ?? [];
+  const { diagnoses, stand_alone: alone, targets } = opened.answer;
+  // A disease takes the place of the model's "normal", and the reverse. The doctor may still tick both.
+  const givesWay = (each) => checked && name === targets[0].name && diagnoses.includes(each) && !diagnoses.includes(value)
+    && (alone.includes(each) || alone.includes(value));
+  const kept = type === "radio" || leavesUngradable ? [] : (labels[name] ?? []).filter((each) => !givesWay(each));
   change({ labels: { ...labels, [name]: classes.filter((each) => (each === value ? checked : kept.includes(each))) } });
 }
 

@@ -185,6 +185,7 @@ async function formData(sentCase, className, withPictures) {
   form.append("case_id", sentCase.name);
   form.append("patient_id", sentCase.patient);
   form.append("explain", className);
+  if (result) form.append("again", "");
   if (withPictures) form.append("pictures", "");
   return form;
 }
