@@ -25,8 +25,7 @@ from mrdf.study.served_changes import History, Served, changes_in
 
 PHOTOGRAPHS, DAILY_EXPOSURE, START = 400, 0.03, datetime(2024, 1, 1).astimezone()
 # Years for each camera, by cases a week.
-STEADY_YEARS = {100: 4, 500: 1}
-BUSIEST = 2000
+STEADY_YEARS = {100: 2, 500: 1, 2000: 1}
 BEFORE, AFTER, TRIALS = 600, 240, 5
 GRADES = Target(name="grade", kind="graded", classes=list("01234"), referable=list("234"))
 PREVALENCE, UNGRADABLE, FLAGGED, CORRECTED = [0.7, 0.1, 0.14, 0.04, 0.02], 0.03, 0.2, 0.12
@@ -35,7 +34,7 @@ ADJUSTMENTS = {
     "10% less red": lambda image: image.convert("RGB", (0.9, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0)),
     "slightly softer": lambda image: blurred(image, 0.004),
 }
-rng = np.random.default_rng(1)
+rng = np.random.default_rng(2)
 
 
 class Camera:
@@ -100,13 +99,13 @@ def show(title, delays):
 
 
 cameras = [Camera(folder) for folder in sys.argv[1:]]
-for cases_a_week, years in (STEADY_YEARS | {BUSIEST: 1}).items():
-    chosen, alarms = cameras[:2] if cases_a_week == BUSIEST else cameras, Counter()
-    for camera in chosen * years:
+for cases_a_week, years in STEADY_YEARS.items():
+    alarms = Counter()
+    for camera in cameras * years:
         steady = changes(camera, visits(camera.patients, 52 * cases_a_week), cases_a_week)
         # One alarm may name several shares.
         alarms.update(dict(steady).values())
-    print(f"{cases_a_week} cases a week: {alarms.total()} false alarms in {years * len(chosen)} years", dict(alarms))
+    print(f"{cases_a_week} cases a week: {alarms.total()} false alarms in {years * len(cameras)} years", dict(alarms))
 pairs = list(permutations(cameras, 2))
 show("Another camera", [delay(old, new.patients) for old, new in pairs for _ in range(TRIALS)])
 show(

@@ -14,8 +14,8 @@ from mrdf.evaluation.intervals import Z
 # In cases. A short window finds a large change soon, and a long one a small change. Each moves on by half its length.
 WINDOWS = (40, 80, 240)
 MIN_REFERENCE, MAX_REFERENCE = 100, 2000
-# Of one series. A service has four, and one more for each modality.
-FALSE_ALARMS_A_YEAR = 0.1
+# Of one series. A service has five or more, and real cases are less regular than the tests assume.
+FALSE_ALARMS_A_YEAR = 0.02
 MIN_CASES_A_YEAR, VOLUME_DAYS = 5000, 28
 # A measure that varies by less than this does not vary.
 MIN_SPREAD = 0.002
