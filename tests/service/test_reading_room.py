@@ -91,7 +91,7 @@ def test_an_unsaved_edit_stays_with_its_case_through_a_restart(room_app, enter):
     with running(room_app(), urlsplit(room).port):
         scored_rows(room)
         press(page, "Enter")
-        expect_case(page, second)
+        expect(page.locator("#progress")).to_have_text("1 of 3 reviewed")
     assert [(each.case.id, each.case.report) for each in Records.of_workspace().reviews()] == [(first, "Mine.")]
 
 
@@ -105,13 +105,13 @@ def test_two_doctors_get_different_cases_and_neither_overwrites_the_other(room, 
     open_case(theirs, first)
     theirs.fill("#report-editor", "Theirs.")
     press(theirs, "Control+Enter")
-    expect(theirs.locator("#status")).to_contain_text(f"Saved {first}")
+    expect(theirs.locator("#progress")).to_have_text("1 of 3 reviewed")
     press(mine, "Control+Enter")
     expect(mine.locator("#theirs")).to_contain_text(re.compile("Dr B decided.*Theirs", re.DOTALL))
     assert mine.input_value("#report-editor") == "Mine."
     assert [review.case.report for review in Records.of_workspace().reviews()] == ["Theirs."]
-    mine.click("#keep-mine")
-    expect(mine.locator("#status")).to_contain_text(f"Saved {first}")
+    with mine.expect_response("**/decision"):
+        mine.click("#keep-mine")
     assert [review.case.report for review in Records.of_workspace().reviews()] == ["Mine."]
 
 

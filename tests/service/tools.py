@@ -85,5 +85,6 @@ def correct_in_browser(service, diagnoses, reviewer="R", report=None):
                     box.set_checked(wanted)
             if report is not None:
                 page.fill("#report-editor", report)
-            page.click("#save")
-            expect(page.locator("#status")).to_contain_text(f"Saved {case_id}.")
+            with page.expect_response("**/decision") as saved:
+                page.click("#save")
+            assert saved.value.ok, saved.value.text()

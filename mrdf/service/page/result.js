@@ -32,7 +32,9 @@ export function showResult(opened) {
     answer.eye && word(answer.eye),
   ];
   showText("identity", identity.filter(Boolean).join(" · "));
-  const referral = !answer.gradable ? "referUngraded" : answer.refer ? "referAt" : "noReferral";
+  // Screening refers at a low probability, so the likeliest grade may itself need no referral.
+  const referred = answer.diagnoses.some((each) => answer.targets[0].referable.includes(each)) ? "referAt" : "referToRuleOut";
+  const referral = !answer.gradable ? "referUngraded" : answer.refer ? referred : "noReferral";
   showText("referral", answer.refer === null ? "" : word(referral, { chance: percent(answer.p_refer) }));
   byId("referral").classList.toggle("refer", answer.refer === true);
   const reasons = [answer.error, ...answer.review_reasons].filter(Boolean).map((text) => element("p", {}, reason(text)));
