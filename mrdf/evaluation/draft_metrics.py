@@ -37,7 +37,8 @@ class DraftMeasures:
 
     def __init__(self, predictions: Predictions, cases: Sequence[Case]) -> None:
         readings, target = _readings(predictions), predictions.schema.diagnosis
-        self.due = _due(predictions)
+        # An ungradable case is meant to have no draft.
+        self.due = predictions.gradable
         self.faults = {"empty_rate": np.array([not draft.strip() for draft in predictions.drafts])}
         self.truth, self.known = target.truth(cases)
         self.read_back = None
@@ -69,13 +70,16 @@ class MarkedDraft:
 def worst_drafts(predictions: Predictions, cases: Sequence[Case], count: int) -> list[MarkedDraft]:
     """Of the cases of `predictions`, in its order. Drafts with a fault, with wrong labels, and with right labels but
     other findings take turns, so that no kind hides another. In each kind those least like the report come first.
+    A pair of texts is shown once.
     """
     target, kinds = predictions.schema.diagnosis, list[list[tuple[float, int, list[str]]]]([[], [], []])
-    (truth, known), drafts, due = target.truth(cases), predictions.drafts.tolist(), _due(predictions)
+    (truth, known), drafts, due = target.truth(cases), predictions.drafts.tolist(), predictions.gradable
+    seen = set()
     for row, (case, reading) in enumerate(zip(cases, _readings(predictions), strict=True)):
         wanted, given = (terms_of(clauses_of(without_note(text))) for text in (case.report, drafts[row]))
-        if not wanted or not due[row]:
+        if not wanted or not due[row] or (case.report, drafts[row]) in seen:
             continue
+        seen.add((case.report, drafts[row]))
         true, overlap = target.named(truth[row]), len(wanted & given) / len(wanted | given)
         if reasons := reading.reasons if given else ["the draft is empty"]:
             kinds[0].append((overlap, row, reasons))
@@ -104,8 +108,3 @@ def marked_differences(reference: str, draft: str) -> tuple[Spans, Spans]:
 
 def _readings(predictions: Predictions) -> list[Reading]:
     return [Reading.model_validate_json(text or "{}") for text in predictions.readings.tolist()]
-
-
-def _due(predictions: Predictions) -> np.ndarray:
-    """[cases]: an ungradable case is meant to have no draft."""
-    return predictions.gradable

@@ -13,12 +13,14 @@ from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
 from mrdf.data.text.clauses import grams, is_chinese, tokens_of
-from mrdf.inference.reader import OTHER_EYE, Source
+from mrdf.inference.reader import Source, fits_eye
 from mrdf.inference.term_regression import TermRegression
 
-BEAM = 32
-# The decisions' share in what the regression is told of the labels. The calibrated probabilities have the rest.
-DECISIONS_SHARE = 0.5
+BEAM, MAX_CHAINS, SHORTLIST = 32, 256, 60
+# A finding that is left out is worse than a word too many.
+RECALL_WEIGHT = 2
+# A draft is an alternative to the best only if it is expected to be nearly as good.
+NEARLY_AS_GOOD = 0.8
 
 
 def bits(flags: ArrayLike) -> int:
@@ -34,8 +36,7 @@ def members(bitset: int) -> Iterator[int]:
 class Phrase(BaseModel):
     """A clause, and where it may stand."""
 
-    pieces: list[str]
-    """One, if doctors wrote it whole. A generated clause has several, each of which enough patients' reports have."""
+    text: str
     section: str
     eye: str
     pause: str
@@ -52,10 +53,6 @@ class Phrase(BaseModel):
     """The clauses that may open the next sentence."""
     precedes: int
     """The clauses that may stand anywhere after it."""
-
-    @cached_property
-    def text(self) -> str:
-        return "".join(self.pieces)
 
 
 class _Chain(NamedTuple):
@@ -87,31 +84,32 @@ class Composer(BaseModel):
         present: np.ndarray,
         expected: Sequence[Source],
         eye: str = "",
-    ) -> Iterator[str]:
-        """Drafts that keep to the decisions and the present views: those that leave out least, and then by their
-        expected F1 in terms. `expected` are the sources that a draft should speak of.
+    ) -> Iterator[tuple[str, list[int]]]:
+        """Of the drafts that keep to the decisions and the present views, those that leave out least, by their
+        expected F-score in terms. `expected` are the sources that a draft should speak of.
+
+        Each comes with the classes that it ought to name and does not.
         """
-        labels = probabilities + DECISIONS_SHARE * (decisions - probabilities)
-        chances, report_size = self.regression.terms(labels, image_scores, present)
+        chances, report_size = self.regression.terms(probabilities, image_scores, present)
         decided, coverage = bits(decisions), {}
         for number, phrase in enumerate(self.phrases):
             if (
                 not phrase.states & ~decided
                 and not phrase.denies & decided
-                and phrase.eye != OTHER_EYE.get(eye)
+                and fits_eye(phrase.eye, eye)
                 and all(present[list(source)].any() for source in phrase.needs)
             ):
                 spoken = sum(1 << k for k, source in enumerate(expected) if source in phrase.needs)
                 coverage[number] = ((phrase.states & self.stated) << len(expected) | spoken) << 1
 
         def overlap(chain: _Chain) -> float:
-            return chain.hits / (chain.size + report_size)
+            return chain.hits / (chain.size + RECALL_WEIGHT * report_size)
 
         def merit(chain: _Chain) -> tuple[int, int, float]:
             whole = (chain.covered & 1) + (self.lasts >> chain.numbers[-1] & 1)
             return (chain.covered >> 1).bit_count(), whole, overlap(chain)
 
-        beam, finished = [_Chain((), sum(1 << number for number in coverage), 0, 0, 0)], []
+        beam, finished = [_Chain((), self._shortlist(coverage, chances), 0, 0, 0)], []
         while beam:
             # Kept apart by what they cover, or the chains that state a doubtful diagnosis would all be dropped.
             longer: dict[int, list[_Chain]] = defaultdict(list)
@@ -129,10 +127,26 @@ class Composer(BaseModel):
                             chain.size + size,
                         )
                     )
-            beam = [chain for chains in longer.values() for chain in sorted(chains, key=overlap)[-BEAM:]]
+            kept = sorted(longer, key=int.bit_count)[-MAX_CHAINS:]
+            beam = [
+                chain
+                for covered in kept
+                for chain in sorted(longer[covered], key=overlap)[-min(BEAM, MAX_CHAINS // len(kept)) :]
+            ]
             finished += [chain for chain in beam if self.phrases[chain.numbers[-1]].stop]
         finished.sort(key=merit, reverse=True)
-        return (self._text(chain.numbers) for chain in finished)
+        for chain in finished:
+            if merit(chain)[0] == merit(finished[0])[0] and overlap(chain) >= NEARLY_AS_GOOD * overlap(finished[0]):
+                unnamed = decided & self.stated & ~(chain.covered >> 1 + len(expected))
+                yield self._text(chain.numbers), list(members(unnamed))
+
+    def _shortlist(self, coverage: dict[int, int], chances: np.ndarray) -> int:
+        """The likeliest clauses among those that cover the same, which bounds the search."""
+        groups = defaultdict(list)
+        for number, covered in coverage.items():
+            columns, size = self._added_terms((number,))
+            groups[covered].append((chances[columns].sum() / size, number))
+        return sum(1 << number for group in groups.values() for _, number in sorted(group)[-SHORTLIST:])
 
     def _added_terms(self, numbers: tuple[int, ...]) -> tuple[np.ndarray, int]:
         """The known terms that the last clause adds after the one before it, and how many it adds in all."""

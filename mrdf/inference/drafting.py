@@ -40,7 +40,10 @@ class Drafting(Record):
         candidates = self.composer.candidates(
             probabilities, decisions, image_scores, present, self.reader.expected, eye
         )
-        read = ((text, self.reader.read(text, decisions, present, eye)) for text in islice(candidates, CANDIDATES_READ))
+        read = (
+            (text, self.reader.read(text, decisions, present, eye, unnamed))
+            for text, unnamed in islice(candidates, CANDIDATES_READ)
+        )
         if not (best := next(read, None)):
             return "", Reading(faults={"withheld": ["too few training reports share clauses that fit this case"]})
         draft, reading = next((pair for pair in chain([best], read) if not pair[1].faults), best)

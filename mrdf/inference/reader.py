@@ -20,6 +20,11 @@ Source = tuple[int, ...]
 """View slots, counted through all modalities, of which any one will do."""
 
 
+def fits_eye(spoken_of: str, examined: str) -> bool:
+    """A case that is known to be of one eye says nothing of the other, nor of both."""
+    return examined not in OTHER_EYE or spoken_of in ("", examined)
+
+
 def reader_terms(clauses: Sequence[Clause]) -> set[str]:
     return terms_of(clauses) | {gram for clause in clauses for gram in grams(clause.tokens)}
 
@@ -48,22 +53,29 @@ class Reader(BaseModel):
     """Those that nearly every report speaks of, when they were examined."""
     rivals: list[tuple[str, str]]
     """The keys of clauses that exclude each other."""
+    topics: list[str]
+    """Words that most reports have in just one clause of a section, such as that of the conclusion."""
 
-    def read(self, draft: str, decisions: np.ndarray, present: np.ndarray, eye: str = "") -> Reading:
-        """`decisions` is [classes], `present` [slots], and `eye` the case's, if it is of one eye."""
+    def read(
+        self, draft: str, decisions: np.ndarray, present: np.ndarray, eye: str = "", unnamed: Sequence[int] = ()
+    ) -> Reading:
+        """`decisions` is [classes], `present` [slots], and `eye` the case's, if it is of one eye.
+
+        `unnamed` are decided classes that the draft is already known to leave out.
+        """
         if not (clauses := clauses_of(without_note(draft))):
             return Reading()
         logits, diagnosis = self.logits(clauses), self.layout.diagnosis
         first, sources = logits[: len(diagnosis.classes)], set().union(*map(self.sources_of, clauses))
         faults = {
-            "disagrees": self.disagreements(logits, decisions),
+            "disagrees": self.disagreements(logits, decisions) + [self.layout.class_names[k] for k in unnamed],
             "conflicts": [
                 f"“{one.text}” and “{other.text}”"
                 for one, other in combinations(clauses, 2)
-                if (one.key, other.key) in self._rivals or (one.key == other.key and one.closes and one.opens)
+                if self.conflict(one, other)
             ][:1],
             "absent": [self.name(source) for source in sorted(sources) if not present[list(source)].any()]
-            + [f"{other} eye" for other in [OTHER_EYE.get(eye)] if any(clause.eye == other for clause in clauses)],
+            + [f"{OTHER_EYE[eye]} eye" for clause in clauses if not fits_eye(clause.eye, eye)],
             "omitted": [
                 self.name(source) for source in self.expected if present[list(source)].any() and source not in sources
             ],
@@ -84,6 +96,10 @@ class Reader(BaseModel):
             against[columns] = np.where(decided, -part, part) if target.multi_label else decided * (part.max() - part)
         return np.array(self.layout.class_names)[(against > np.log(DISAGREEMENT_ODDS)) & self.readable].tolist()
 
+    def conflict(self, one: Clause, other: Clause) -> bool:
+        same_topic = one.section == other.section and not (one.words & other.words).isdisjoint(self.topics)
+        return same_topic or (one.key, other.key) in self._rivals
+
     def sources_of(self, clause: Clause) -> set[Source]:
         return narrowed({self.markers[cue] for cue in clause.cues & self.markers.keys()})
 
@@ -96,7 +112,7 @@ class Reader(BaseModel):
                 modality = "" if source == of_eye else f" {'/'.join(modalities).upper()}"
                 return (CHINESE_EYES[eye] if chinese else f"{eye} eye") + modality
         numbered = [f"{name}_{slot + 1}" for name, count in self.layout.views.items() for slot in range(count)]
-        return "/".join((columns and columns[slot]) or numbered[slot] for slot in source)
+        return "/".join(columns[slot] if columns and columns[slot] else numbered[slot] for slot in source)
 
     def unexamined(self, present: np.ndarray, columns: Sequence[str], chinese: bool) -> list[str]:
         """Whole modalities and eyes, and then single views. `columns` has each slot's name, or none for a frame of a

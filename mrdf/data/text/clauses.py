@@ -59,6 +59,11 @@ class Clause:
     def is_heading(self) -> bool:
         return self.heading == " ".join(self.tokens)
 
+    @cached_property
+    def words(self) -> set[str]:
+        """In Chinese, each pair of characters stands for a word."""
+        return {gram for gram in grams(self.tokens) if gram.count(" ") == is_chinese(gram[0])}
+
     @property
     def cues(self) -> set[str]:
         """What may tell the view that it speaks of: its words, its eye and its heading."""

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, groupby
 from typing import TypeVar
 
 import numpy as np
@@ -45,6 +45,21 @@ class Corpus:
         """By key, every time that a clause was written."""
         for clause in chain(*self.reports):
             self.wordings[clause.key].append(clause)
+
+    def said_once(self, max_repeated: float, min_share: float = 0) -> list[str]:
+        """The words that seldom stand in two clauses of a section. Such a word names a topic, like "macula"."""
+        sections = [
+            Counter(word for clause in members for word in clause.words)
+            for report in self.reports
+            for _, members in groupby(report, lambda clause: clause.section)
+        ]
+        once = Counter(chain(*sections))
+        twice = Counter(word for counts in sections for word, count in counts.items() if count > 1)
+        return [
+            word
+            for word in self.shared(set().union(*(clause.words for clause in report)) for report in self.reports)
+            if twice[word] <= max_repeated * once[word] and once[word] >= min_share * len(sections)
+        ]
 
     def shared(self, items: Iterable[set[Item]], limit: int | None = None) -> list[Item]:
         """The commonest of the cases' items that keep the privacy rule."""

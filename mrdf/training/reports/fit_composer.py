@@ -26,6 +26,8 @@ def fit_composer(corpus: Corpus, inventory: Inventory, reader: Reader) -> Compos
     # A rare clause is also judged by its commoner terms.
     terms = incidence((terms_of([clause]) for clause in inventory.clauses), corpus.terms)
     denies |= terms @ _label_rules(corpus, corpus.has_term, certain=True)[1] > 0
+    # So one doctor's "considered moderate" for mild cases is outvoted by the others' "suggesting moderate".
+    denies |= _label_rules(corpus, inventory.has_paraphrase(), certain=False)[1]
     both_eyes = np.mean([{clause.eye for clause in report} >= set(OTHER_EYE) for report in corpus.reports]) > 0.5
     needs = [
         _needs(corpus, reader, clause, has, both_eyes)
@@ -34,13 +36,12 @@ def fit_composer(corpus: Corpus, inventory: Inventory, reader: Reader) -> Compos
     grammar, phrases = Grammar(inventory, states, needs), []
     for number, clause in enumerate(inventory.clauses):
         comma, stop = "，。" if is_chinese(clause.text) else ",."
-        wordings = [] if clause.key in inventory.pieces else corpus.wordings[clause.key]
+        wordings = corpus.wordings.get(clause.key, [])
         # Within a sentence, capitals are the word's own.
         inner = [each for each in wordings if not each.opens] or wordings
-        pieces = inventory.pieces.get(clause.key) or [_commonest(each.text for each in inner)]
         phrases.append(
             Phrase(
-                pieces=pieces,
+                text=_commonest(each.text for each in inner) or clause.text,
                 section=clause.section,
                 eye=clause.eye,
                 pause=_commonest(each.mark for each in wordings if not each.closes) or comma,

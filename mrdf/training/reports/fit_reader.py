@@ -41,6 +41,7 @@ def fit_reader(corpus: Corpus, inventory: Inventory) -> Reader:
         readable=readable,
         markers=find_markers(corpus),
         expected=[],
+        topics=inventory.main_topics,
         rivals=[(inventory.keys[a], inventory.keys[b]) for a, b in np.argwhere(np.triu(inventory.rivals()))],
     )
     reader.expected = _expected_sources(corpus, reader)

@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import combinations, pairwise
 
 from mrdf.data.text.clauses import Clause, is_chinese
 from mrdf.data.text.segment import HAN
@@ -21,14 +22,17 @@ Words = tuple[str, ...]
 """Each with the space before it. The first stands for the clause's start, and names its section."""
 
 
-def generate_clauses(corpus: Corpus) -> Iterator[tuple[Clause, list[str]]]:
-    """The likeliest first, each with its text in pieces. They depend on shared runs alone, and so tell no more."""
+def generate_clauses(corpus: Corpus) -> Iterator[Clause]:
+    """The likeliest first. Any two words of one have stood in that order in some clause that a doctor wrote, which
+    rules out most that are no language, such as "the edge of the disc are blurred".
+    """
     length = CHINESE_RUN if is_chinese("".join(list(corpus.wordings)[:1])) else RUN
     runs = [[run for clause in report for run in _runs(_words(clause), length)] for report in corpus.reports]
     counts, following = Counter(run for report in runs for run in report), defaultdict(list)
     for run in corpus.shared(map(set, runs)):
         following[run[:-1]].append(run)
     starts = {_words(clause)[0]: clause for report in corpus.reports for clause in report}
+    attested = {pair for report in corpus.reports for clause in report for pair in combinations(_words(clause), 2)}
     queue, found = [(0.0, (start,)) for start in sorted(starts)], 0
     for _ in range(MAX_STEPS):
         if not queue or found == MAX_GENERATED:
@@ -36,13 +40,12 @@ def generate_clauses(corpus: Corpus) -> Iterator[tuple[Clause, list[str]]]:
         cost, words = heapq.heappop(queue)
         if words[-1] == END:
             like, text, found = starts[words[0]], words[1:-1], found + 1
-            pieces = ["".join(text[start : start + length]) for start in range(0, len(text), length)]
-            yield Clause("".join(text), "", like.eye, like.heading, like.opens), pieces
+            yield Clause("".join(text), "", like.eye, like.heading, like.opens)
             continue
-        options, used = following[words[1 - length :]], set(_runs(words, length))
+        options, used = following[words[1 - length :]], set(pairwise(words))
         total = sum(counts[run] for run in options)
         for run in options if len(words) <= MAX_WORDS else ():
-            if run not in used:
+            if run[-2:] not in used and all((word, run[-1]) in attested for word in words[1:]):
                 heapq.heappush(queue, (cost - math.log(counts[run] / total), (*words, run[-1])))
 
 

@@ -6,7 +6,10 @@ import numpy as np
 
 from mrdf.data.text.clauses import Clause, eye_named
 from mrdf.inference.reader import Source
-from mrdf.training.reports.inventory import Inventory
+from mrdf.training.reports.inventory import ALIKE, Inventory
+
+# A word that no more of its sections repeat than this may name a topic. Clauses that never met must not share one.
+MAX_REPEATED = 0.4
 
 
 class Grammar:
@@ -27,13 +30,14 @@ class Grammar:
         self.closes &= ~heading
         for number, clause in enumerate(self.clauses):
             # A stand-in keeps its own capitals, so it cannot move from the start of a sentence into one.
-            wordings = [clause] if clause.key in inventory.pieces else inventory.corpus.wordings[clause.key]
+            wordings = inventory.corpus.wordings.get(clause.key, [clause])
             self.joins[number] &= not all(each.opens and each.text[0].isupper() for each in wordings)
+        self._extend_by_analogy(inventory)
         self.openers = self.opens & self._may_enter("", "")
         self.follows = self.closes[:, None] & self.opens & may_enter
         self.continues = may_enter & (self.continues & self.joins | heading[:, None] & same & self.opens & ~heading)
         self.precedes |= ~self.precedes.T & self._independent(states, needs, sections)
-        self.precedes &= ~inventory.rivals() & ~np.eye(count, dtype=bool)
+        self.precedes &= ~inventory.rivals() & ~inventory.share_any(inventory.main_topics) & ~np.eye(count, dtype=bool)
 
     def _observe(self, report: list[Clause], stand_ins: dict[str, int]) -> None:
         known = [(stand_ins[clause.key], place) for place, clause in enumerate(report) if clause.key in stand_ins]
@@ -50,6 +54,18 @@ class Grammar:
             for flags, clause in ((self.first, section[0]), (self.last, section[-1])):
                 if clause.key in stand_ins:
                     flags[stand_ins[clause.key]] = True
+
+    def _extend_by_analogy(self, inventory: Inventory) -> None:
+        """Two clauses that never met may, if each has stood so with one like the other and their topics differ."""
+        alike = (inventory.similarities >= ALIKE).astype(np.float32)
+        differ = ~inventory.share_any(inventory.corpus.said_once(MAX_REPEATED))
+        self.precedes |= ((self.precedes @ alike > 0) | (alike @ self.precedes > 0)) & differ
+        self.continues |= (self.continues @ alike > 0) & (alike @ self.continues > 0) & differ
+        # "Edges blurred" must not follow a clause that has just said so.
+        words = [clause.words for clause in self.clauses]
+        self.continues &= np.array([[not second <= first for second in words] for first in words], bool).reshape(
+            alike.shape
+        )
 
     def _may_enter(self, eye: str, heading: str) -> np.ndarray:
         """After a clause of this eye and heading: another section is entered only by the clause that names it."""

@@ -35,7 +35,8 @@ def fit_term_ridge(features: np.ndarray, terms: np.ndarray, given: np.ndarray, p
     """On what `given` [cases, k], which has no penalty, leaves unexplained. Each component gets its best penalty."""
     basis = orth(given, rcond=1e-4).astype(np.float32)
     features, terms = features - basis @ (basis.T @ features), terms - basis @ (basis.T @ terms)
-    components = randomized_svd(terms, min(COMPONENTS, *terms.shape), n_iter=2, random_state=0)[2]
+    rank = min(COMPONENTS, *terms.shape)
+    components = randomized_svd(terms, rank, n_iter=2, random_state=0)[2] if rank else np.zeros((0, 0))
     targets, (vectors, squares) = terms @ components.T, _left_singular(features)
     projected, spanned = vectors.T @ targets, np.hstack([basis, vectors])
     errors = []
