@@ -18,6 +18,7 @@ from mrdf.study.plots import Plot
 from mrdf.study.subgroups import score_groups
 from mrdf.study.tables import Section, Table
 
+FEW_PATIENTS = 20
 INTERVALS = "In brackets, 95% intervals, which allow for a patient having several cases."
 
 
@@ -69,7 +70,9 @@ class Assessment:
         yield from wording.review_flag(scores)
 
     def alerts(self) -> Iterator[str]:
-        return wording.draft_faults(self.scores.reports)
+        if (patients := len({case.patient for case in self.cases})) < FEW_PATIENTS:
+            yield f"Only {patients} patients were scored. Even the intervals are rough with so few."
+        yield from wording.draft_faults(self.scores.reports)
 
     def data_notes(self) -> list[str]:
         raise NotImplementedError

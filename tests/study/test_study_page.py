@@ -88,7 +88,8 @@ def test_an_error_shows_its_draft_and_enlarges(page, html):
         error.locator("img").click()
         widths.append(error.locator("img").bounding_box()["width"])
     assert widths == [TABLET, 220]
-    assert page.locator("mark").first.inner_text() == "pale"
+    assert error.locator("mark").all_inner_texts() == ["pink", "pale"]
+    assert page.locator(".drafts mark").all_inner_texts()[:2] == ["pale", "pink"]
 
 
 def test_the_copy_for_mlflow_names_no_case(study, html):

@@ -100,8 +100,9 @@ def test_it_says_whether_the_operating_point_held(threshold, held, words):
 def test_a_few_referrals_do_not_show_that_the_operating_point_held():
     predictions, cases = drawn(CLASSES, cases=15, referable=CLASSES[1:])
     predictions.refer[:] = True
-    held, words = study_of(predictions, cases, sensitivity=0.9).verdicts()["operating_point"]
-    assert held is None and "Too few cases need a referral" in words
+    study = study_of(predictions, cases, sensitivity=0.9)
+    held, words = study.verdicts()["operating_point"]
+    assert held is None and "Too few cases need a referral" in words and "Only 15 patients" in next(study.alerts())
 
 
 def test_without_screening_the_operating_point_is_each_classs_sensitivity():

@@ -53,7 +53,7 @@ def evaluate(bundle, tmp_path):
     return command
 
 
-def test_the_base_install_scores_the_unseen_cases_and_counts_the_rest(trained, sides, tmp_path):
+def test_the_base_install_scores_the_unseen_cases_and_counts_the_rest(bundle, sides, tmp_path):
     seen, unseen = sides
     Image.open(seen[4]["cfp"]).save(tmp_path / "copy.jpg", quality=80)
     rows = [
@@ -67,13 +67,9 @@ def test_the_base_install_scores_the_unseen_cases_and_counts_the_rest(trained, s
         unseen[4] | {"case_id": "unlabelled", "labels": ""},
     ]
     ages = {row["case_id"]: 35 + number % 50 for number, row in enumerate(rows)}
-    sheet, out = (
-        write_sheet(tmp_path / "site.csv", [row | {"Age": ages[row["case_id"]]} for row in rows]),
-        tmp_path / "out",
-    )
-    said = run(
-        trained, sys.executable, "-c", WITHOUT_THE_TRAIN_EXTRA, "evaluate", sheet, "--by=age", "--out", out
-    ).stdout
+    write_sheet(tmp_path / "site.csv", [row | {"Age": ages[row["case_id"]]} for row in rows])
+    command, out = ["evaluate", "site.csv", "--model", bundle, "--by=age", "--out=out"], tmp_path / "out"
+    said = run(tmp_path, sys.executable, "-c", WITHOUT_THE_TRAIN_EXTRA, *command).stdout
     assert all(words in said for words in ("calibration", "operating point", "melanoma", "--other-patients"))
 
     metrics, predictions = read_json(out / "metrics.json"), read_rows(out / "predictions.csv")
@@ -84,7 +80,7 @@ def test_the_base_install_scores_the_unseen_cases_and_counts_the_rest(trained, s
     classes = [name.removeprefix("p_") for name in predictions[0] if name.startswith("p_")]
     truth = [[name in row["labels"].split(";") for name in classes] for row in unseen]
     auroc = roc_auc_score(truth, [[float(row[f"p_{name}"]) for name in classes] for row in predictions])
-    figures, holdout = metrics["targets"]["labels"], read_json(trained / "work/bundle/figures.json")["holdout"]
+    figures, holdout = metrics["targets"]["labels"], read_json(bundle / "figures.json")["holdout"]
     assert figures["auroc"]["low"] < figures["auroc"]["value"] == pytest.approx(auroc, abs=1e-5)
     for name in ("f1", "accuracy", "kappa"):
         assert figures[name]["value"] == pytest.approx(holdout["targets"]["labels"]["metrics"][name])
@@ -93,7 +89,7 @@ def test_the_base_install_scores_the_unseen_cases_and_counts_the_rest(trained, s
     name, group = next(iter(groups.items()))
     assert group["cases"] == sum(ages[row["case_id"]] < int(name.removeprefix("under ")) for row in unseen)
     page = (out / "report.html").read_text()
-    assert all(text in page for text in ("By age", "The worst errors", "mrdf-synthetic/1", "Synthetic data"))
+    assert all(text in page for text in ("By age", "The worst errors", "mrdf-synthetic/", "Synthetic data"))
 
 
 def test_away_from_its_workspace_it_says_that_it_cannot_know(evaluate, bundle, sides, tmp_path):
