@@ -83,7 +83,7 @@ reports:
   max_sentences: null
   # A longer sentence is split at its clauses.
   max_words: 20
-  # A word enters the vocabulary only from this many different patients; 3 at least.
+  # A word or clause enters a model only from this many different patients; 3 at least.
   min_patients: 3
   # Regular expressions for your own headers and signatures, besides the built-in ones.
   remove: []

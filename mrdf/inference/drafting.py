@@ -47,6 +47,9 @@ class Drafting(Record):
         if not (best := next(read, None)):
             return "", Reading(faults={"withheld": ["too few training reports share clauses that fit this case"]})
         draft, reading = next((pair for pair in chain([best], read) if not pair[1].faults), best)
+        if "disagrees" in reading.faults and not decisions[: len(self.reader.layout.diagnosis.classes)].any():
+            # It would read as a sure answer, most often "normal", where the model has none.
+            return "", Reading(faults={"withheld": ["there is no diagnosis to draft from"]})
         return with_note(draft, self.reader.unexamined(present, columns, is_chinese(draft))), reading
 
 

@@ -10,6 +10,7 @@ from mrdf.data.names import class_key
 from mrdf.data.predictions import Predictions
 from mrdf.data.renaming import renamed, renames_by_target
 from mrdf.data.schema import Schema
+from mrdf.data.text.reading import Reading
 
 ClassKey = tuple[str, str]
 """A target's name, and the key of one of its classes."""
@@ -96,9 +97,19 @@ def _with_new_names(predictions: Predictions, renames: Renames) -> Predictions:
             chances = predictions.probabilities[:, columns][:, parts]
             probabilities.append(chances.max(1) if target.multi_label else chances.sum(1))
             decisions.append(predictions.decisions[:, columns][:, parts].any(1))
+    readings = [text and _renamed_reading(text, by_target[schema.diagnosis.name]) for text in predictions.readings]
     return replace(
-        predictions, schema=schema, probabilities=np.column_stack(probabilities), decisions=np.column_stack(decisions)
+        predictions,
+        schema=schema,
+        probabilities=np.column_stack(probabilities),
+        decisions=np.column_stack(decisions),
+        readings=np.array(readings, str),
     )
+
+
+def _renamed_reading(text: str, names: dict[str, str]) -> str:
+    reading = Reading.model_validate_json(text)
+    return reading.model_copy(update={"labels": renamed(reading.labels, names)}).model_dump_json()
 
 
 def _classes(schema: Schema) -> dict[ClassKey, str]:

@@ -6,6 +6,7 @@ from mrdf.data.text.reading import Reading
 from mrdf.evaluation.draft_metrics import worst_drafts
 from mrdf.evaluation.report_metrics import ReportScorer
 from mrdf.evaluation.scoring import score
+from mrdf.registry.alignment import align
 from tests.helpers import case, schema_of
 
 REPORT = "A small haemorrhage is seen."
@@ -30,6 +31,14 @@ def test_rates_are_of_the_gradable_cases():
         {"contradiction_rate": 0.5, "absent_view_rate": 0.25, "omitted_view_rate": 0.25, "empty_rate": 0.25}
         | {"clinical_f1": 6 / 7},
         abs=1e-5,
+    )
+
+
+def test_an_older_versions_drafts_are_read_by_the_classes_new_names():
+    predictions, cases = table([REPORT], [{"labels": ["class 0"]}])
+    cases[0].labels = {"label": ["bleeding"]}
+    assert (
+        score(align(predictions, predictions, {"class 0": "bleeding"}).old, cases).reports.metrics["clinical_f1"] == 1
     )
 
 

@@ -133,6 +133,11 @@ def test_a_diagnosis_that_no_clause_can_state_is_flagged(phantom):
     assert "leakage" in phantom.draft(row, [1, 0, 0, 0, 0])[1].faults["disagrees"]
 
 
+def test_a_case_with_no_diagnosis_is_not_drafted_as_normal(two_eyes):
+    draft, reading = two_eyes.draft(1, decisions=[0, 0, 0])
+    assert (draft, reading.reasons) == ("", ["the draft is withheld: there is no diagnosis to draft from"])
+
+
 def test_one_doctors_conclusion_for_another_grade_is_outvoted():
     def report(n):
         stricter = n % 3 == 0 and n // 3 % 2 == 0 and n < 24
