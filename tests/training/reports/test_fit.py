@@ -1,5 +1,8 @@
 """The composer and the reader, fitted on made-up reports whose findings show plainly in the views' descriptions."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -156,6 +159,17 @@ def test_the_reader_finds_the_faults_of_any_text(cataracts):
     assert cataracts.faults(cataract_report(0), [0, 0, 1]) == {"disagrees": ["severe"]}
     for addition in ("Small vessels are visible.", "Also a new kind of cataract.", "There is a white haze."):
         assert "conflicts" in cataracts.faults(f"{cataract_report(2)} {addition}", [0, 0, 1])
+
+
+def test_a_reader_learns_the_eyes_from_missing_views_alone(two_eyes):
+    """As for the other methods, whose networks describe no view."""
+    cases = [replace(case) for case in two_eyes.cases]
+    for n, case in enumerate(cases[:40]):
+        case.views = {"cfp": [view("cfp") if side == n % 2 else None for side in range(2)]}
+        case.report = re.findall(r"\w[^.]+\.", case.report)[n % 2]
+    drafting = fit_drafting(cases, two_eyes.schema, np.zeros((len(cases), 2, 1)), 3, composes=False)
+    assert drafting.composer is None
+    assert (drafting.reader.markers["@left"], drafting.reader.markers["@right"]) == ((0,), (1,))
 
 
 def test_what_too_few_patients_have_is_not_stored():
