@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from sklearn.metrics import cohen_kappa_score
@@ -5,6 +7,7 @@ from sklearn.metrics import cohen_kappa_score
 from mrdf.evaluation.intervals import Difference
 from mrdf.evaluation.scoring import score
 from mrdf.study.assessment import guessing
+from mrdf.study.study_page import aggregate_page
 from mrdf.study.wording import Baseline, percent
 from tests.study.made_up import drawn, predicted, study_of
 
@@ -119,3 +122,11 @@ def test_ungradable_cases_and_empty_drafts_are_told():
     assert "no diagnosis for 7 of the cases" in " ".join(study.opening())
     assert study.flow()[-1].text == "scored, of which 7 ungradable and 93 given a diagnosis"
     assert list(study.alerts()) == ["100% of the cases got empty drafts."]
+
+
+@pytest.mark.parametrize("truth", [[0], [0] * 6, [1] * 6])
+def test_a_sheet_of_one_class_gets_a_page_that_claims_nothing(truth):
+    predictions, cases = predicted(CLASSES, truth, np.tile([0.5, 0.3, 0.2], (len(truth), 1)), referable=CLASSES[1:])
+    study = study_of(predictions, cases, sensitivity=0.9, baselines=guessing(predictions, cases, "f1", 100))
+    assert not any(held for held, _ in study.verdicts().values())
+    assert "clearly beats" not in aggregate_page(study) and json.dumps(study.metrics(), allow_nan=False)
