@@ -56,7 +56,10 @@ class Validation(Assessment):
         yield from super().opening()
         yield from (sentence for _, sentence in self.verdicts().values())
         if self.before_refit:
-            yield _before_refit(self.before_refit.diagnosis)
+            before, target = self.before_refit.diagnosis, self.predictions.schema.diagnosis
+            yield _before_refit(before)
+            if self.verdicts()["calibration"][0] is False and calibration_held(target, before)[0] is not False:
+                yield "The calibration was better before the refit. Keep the earlier model, or refit on more cases."
         elif any(held is False for held, _ in self.verdicts().values()):
             yield REFIT
 

@@ -100,6 +100,12 @@ def test_it_says_whether_the_operating_point_held(threshold, held, words):
     assert verdict[0] is held and words in verdict[1]
 
 
+def test_it_says_when_a_refit_made_the_calibration_worse():
+    sound, too_sure = drawn(CLASSES), drawn(CLASSES, sharpening=2.5)
+    assert "better before the refit" in opening(*too_sure, before_refit=score(*sound))
+    assert "better before the refit" not in opening(*sound, before_refit=score(*too_sure))
+
+
 def test_a_few_referrals_do_not_show_that_the_operating_point_held():
     predictions, cases = drawn(CLASSES, cases=15, referable=CLASSES[1:])
     predictions.refer[:] = True
