@@ -6,6 +6,7 @@ from sklearn.metrics import cohen_kappa_score
 
 from mrdf.config.operation_params import GateParams
 from mrdf.data.predictions import Predictions
+from mrdf.data.text.reading import Reading
 from mrdf.registry.gate import Terms, compare
 from mrdf.registry.verdict import Verdict
 from tests.helpers import case, schema_of
@@ -63,6 +64,7 @@ def test_better_probabilities_outweigh_one_more_error_but_not_a_clear_loss():
         (answers(EVERY_THIRD + 1), {"metric": "accuracy"}, "do not show that it is better", "deferred"),
         (answers(np.arange(360, 397)), {"metric": "accuracy"}, "recall of class 2 falls", "refused"),
         (answers(EVERY_TENTH, draft="the disc is pink"), {}, "ROUGE-L falls", "refused"),
+        (answers(EVERY_TENTH, draft=""), {}, "empty rate rises", "refused"),
         (answers(EVERY_TENTH, classes=3), {}, "lost the classes class 3", "refused"),
         (replace(answers(EVERY_TENTH), gradable=np.arange(400) % 4 != 1), {}, "ungradable rises", "refused"),
         (answers(EVERY_TENTH), {"slowdown": 4.0}, "4.0 times as long", "deferred"),
@@ -72,6 +74,21 @@ def test_better_probabilities_outweigh_one_more_error_but_not_a_clear_loss():
 def test_each_refusal_says_why_and_whether_it_is_final(new, params, reason, outcome):
     found, reasons = outcome_of(judged(new, answers(EVERY_THIRD), **params))
     assert reason in reasons and found == outcome
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [("disagrees", "contradiction rate"), ("absent", "absent view rate"), ("omitted", "omitted view rate")],
+)
+def test_a_better_diagnosis_does_not_excuse_faulty_drafts(fault, reason):
+    def read(predictions, faulty):
+        readings = [Reading(faults={fault: ["x"]} if n < faulty else {}) for n in range(400)]
+        return replace(predictions, readings=np.array([reading.model_dump_json() for reading in readings]))
+
+    old = read(answers(EVERY_THIRD), 4)
+    assert judged(read(answers(EVERY_TENTH), 6), old).passed
+    found, reasons = outcome_of(judged(read(answers(EVERY_TENTH), 40), old))
+    assert found == "refused" and f"{reason} rises" in reasons
 
 
 def test_a_few_stalls_of_the_machine_are_no_slowdown():
