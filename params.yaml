@@ -227,25 +227,27 @@ registry:
   # An MLflow server. With null, MLFLOW_TRACKING_URI if that is set, else mlflow.db in this folder.
   tracking_uri: null
 
-# When `mrdf promote` lets a challenger replace the champion. Both are scored on the hold-out.
+# When `mrdf promote` lets a challenger replace the champion. Both are scored on the cases that neither trained on.
 gate:
-  # The challenger must be at least as good in this: f1 (macro), accuracy or auroc.
+  # What is compared, together with AUROC and log loss: f1 (macro), accuracy, auroc or kappa.
+  # In screening, specificity is compared, and this is guarded.
   metric: f1
-  # And the 95% interval of the difference must not reach further below 0 than this.
+  # A challenger whose metric is lower by more than this does not pass, whatever the other two show.
   margin: 0.05
-  # With fewer hold-out patients that neither has trained on, the champion stays.
+  # With fewer patients that neither has trained on, the champion stays.
   min_patients: 20
   # A class, or the reports, with fewer cases than this is listed as unchecked.
   min_cases: 5
-  # Refuse when the whole interval shows a class's recall, or ROUGE-L, to fall by more than this.
+  # Refuse when the whole interval shows a class's recall to fall by more than this.
   recall_drop: 0.05
+  # Or ROUGE-L to fall, or a rate of faulty drafts to rise, by more than this.
   report_drop: 0.02
   # Refuse when the whole interval shows a case to take more than this many times as long.
   latency_ratio: 3.0
 
 # For `mrdf schedule` and `mrdf run`.
 schedule:
-  # Retraining holds back cases that are unlabelled, half-copied or of an unknown class, and fails above this share.
+  # Retraining holds back cases that are unlabelled, half-copied or of a rare new class, and fails above this share.
   max_held_back: 0.1
   # A command to run when a flow fails or the monitor finds a change, such as [mail, -s, MRDF, me@example.org].
   # It reads the summary on stdin.
