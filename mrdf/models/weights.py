@@ -9,6 +9,7 @@ from typing import Any
 import huggingface_hub
 import timm
 import torch
+from huggingface_hub import constants
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from timm.models.vision_transformer import checkpoint_filter_fn
@@ -20,7 +21,7 @@ from mrdf.core.errors import InputError
 from mrdf.models.paper.vit import ViT
 
 WEIGHTS_FILE = "model.safetensors"
-REACH_SECONDS = 5
+REACH_SECONDS, MAX_WAIT_SECONDS = 5, 86_400
 # Where a checkpoint holds several networks, the one to take.
 PREFERRED = ("model", "state_dict", "teacher", "model_state_dict")
 PREFIXES = r"^((module|_orig_mod|backbone|model)\.)+"
@@ -52,6 +53,8 @@ def weights_file(network: str) -> Path:
     cached = huggingface_hub.try_to_load_from_cache(repository, WEIGHTS_FILE)
     if isinstance(cached, str):
         return Path(cached)
+    # Set-ups for a slow mirror ask for years, which overflows the HTTP client's timer.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, MAX_WAIT_SECONDS)
     try:
         # The download itself would keep trying a dead network for a minute.
         url = huggingface_hub.hf_hub_url(repository, WEIGHTS_FILE)
