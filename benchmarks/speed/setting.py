@@ -45,7 +45,7 @@ class Setting:
     train: TrainParams = field(default_factory=TrainParams)
     vocabulary: Sequence[str] = ()
 
-    def with_preset(self, preset: Preset) -> "Setting":
+    def with_preset(self, preset: Preset) -> Setting:
         """As `mrdf init` would set it for 1,000 cases with reports, from files of 512 px."""
         params = Params(**preset_changes(preset, DataShape(1000, 5000, 5, 512, True), {}, self.device == "cuda"))
         vocabulary = () if params.model.composer else WORDS

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from mrdf.registry.versions import Registry
 
 
-def _open_registry() -> "Registry":
+def _open_registry() -> Registry:
     from mrdf.config.params import load_params
     from mrdf.registry.versions import Registry
 
@@ -67,7 +67,7 @@ def models() -> None:
         print(printable(LastRun.load(paths.LAST_RUN).text()))
 
 
-def _note(version: "Version") -> str:
+def _note(version: Version) -> str:
     from mrdf.registry.history import CROWNED_TAG, REFIT_TAG
 
     notes = {

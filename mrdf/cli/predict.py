@@ -69,7 +69,7 @@ def predict(
         cases = [case_from_files(predictor.manifest, _files(image or []), "case")]
     failed = flagged = refused = 0
 
-    def predictions() -> Iterator["Prediction"]:
+    def predictions() -> Iterator[Prediction]:
         nonlocal failed, flagged, refused
         results = progress(predictor.predict_cases(cases), "Predicting", len(cases))
         for number, (prediction, encoded) in enumerate(results, start=1):
@@ -123,7 +123,7 @@ def _file_name(text: str) -> str:
     return re.sub(r"[^\w-]", "_", text)[:60]
 
 
-def _write_heatmaps(folder: Path, explanation: "Explanation") -> None:
+def _write_heatmaps(folder: Path, explanation: Explanation) -> None:
     from mrdf.core.files import write_json
 
     shares = {

@@ -3,15 +3,13 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from mrdf.core.cores import available_cores
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def parallel_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> Iterator[Result]:
+def parallel_map[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> Iterator[Result]:
     """`map`, in order, with a bounded number of results in waiting so that memory stays flat."""
     threads = threads or min(8, available_cores())
     waiting: deque[Future[Result]] = deque()

@@ -4,12 +4,11 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sized
-from typing import TextIO, TypeVar
+from typing import TextIO
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
-Item = TypeVar("Item")
 LOG_EVERY_SECONDS = 30
 # Files that also get every message.
 MESSAGE_COPIES: list[TextIO] = []
@@ -25,7 +24,7 @@ def say(message: str) -> None:
         print(printable(message), file=stream, flush=True)
 
 
-def progress(items: Iterable[Item], title: str, total: int | None = None) -> Iterator[Item]:
+def progress[Item](items: Iterable[Item], title: str, total: int | None = None) -> Iterator[Item]:
     console = Console(stderr=True)
     if not console.is_terminal:
         yield from _logged(items, title, len(items) if isinstance(items, Sized) else total)
@@ -35,7 +34,7 @@ def progress(items: Iterable[Item], title: str, total: int | None = None) -> Ite
         yield from bar.track(items, total=total, description=title)
 
 
-def _logged(items: Iterable[Item], title: str, total: int | None) -> Iterator[Item]:
+def _logged[Item](items: Iterable[Item], title: str, total: int | None) -> Iterator[Item]:
     """A log has no bar, so long work gets a line now and then."""
     started = said = time.monotonic()
     for done, item in enumerate(items, start=1):

@@ -20,7 +20,7 @@ class Forgotten(Record):
     """The ids of the bundles that were trained on one of them."""
 
     @classmethod
-    def read(cls) -> "Forgotten":
+    def read(cls) -> Forgotten:
         return cls.load(paths.FORGOTTEN) if paths.FORGOTTEN.exists() else cls()
 
     def has(self, patient_id: str, digests: Iterable[str] = ()) -> bool:

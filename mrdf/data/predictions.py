@@ -42,7 +42,7 @@ class Predictions:
         decisions: np.ndarray,
         drafts: Sequence[str] | None = None,
         readings: Sequence[str] | None = None,
-    ) -> "Predictions":
+    ) -> Predictions:
         """Of a method with no rule of its own: it grades all, doubts none, and refers by its diagnosis."""
         return cls(
             schema,
@@ -57,7 +57,7 @@ class Predictions:
             refer=schema.diagnosis.needs_referral(decisions[:, : len(schema.diagnosis.classes)]),
         ).with_drafts(drafts)
 
-    def with_drafts(self, drafts: Sequence[str] | None) -> "Predictions":
+    def with_drafts(self, drafts: Sequence[str] | None) -> Predictions:
         schema = self.schema.model_copy(update={"reports": drafts is not None})
         return replace(self, schema=schema, drafts=np.array([""] * len(self) if drafts is None else drafts, str))
 
@@ -66,7 +66,7 @@ class Predictions:
         return referral_probability(self.schema.diagnosis, self.probabilities[:, : len(self.schema.diagnosis.classes)])
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Predictions"]) -> "Predictions":
+    def concatenate(cls, parts: Sequence[Predictions]) -> Predictions:
         schema = max((part.schema for part in parts), key=lambda schema: schema.reports)
         return cls(
             schema, **{name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._columns()}
@@ -75,7 +75,7 @@ class Predictions:
     def __len__(self) -> int:
         return len(self.case_ids)
 
-    def __getitem__(self, rows: np.ndarray) -> "Predictions":
+    def __getitem__(self, rows: np.ndarray) -> Predictions:
         return replace(self, schema=self.schema, **{name: column[rows] for name, column in self._columns().items()})
 
     def save(self, path: Path) -> None:
@@ -83,7 +83,7 @@ class Predictions:
             np.savez_compressed(file, allow_pickle=False, schema=self.schema.model_dump_json(), **self._columns())
 
     @classmethod
-    def load(cls, path: Path) -> "Predictions":
+    def load(cls, path: Path) -> Predictions:
         with np.load(path) as file:
             return cls(Schema.model_validate_json(str(file["schema"])), **{n: file[n] for n in file if n != "schema"})
 

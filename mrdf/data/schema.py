@@ -82,7 +82,7 @@ class Schema(BaseModel):
         known = [np.broadcast_to(known[:, None], truth.shape) for truth, known in pairs]
         return np.hstack([truth for truth, _ in pairs]), np.hstack(known)
 
-    def restricted_to(self, modalities: list[str] | None) -> "Schema":
+    def restricted_to(self, modalities: list[str] | None) -> Schema:
         for name in modalities or ():
             if name not in self.views:
                 raise InputError(

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
 
 from natsort import natsort_keygen, ns
 
@@ -12,13 +11,12 @@ from mrdf.data.case import Case, View
 from mrdf.data.images.decode import Frame, count_frames
 from mrdf.data.names import folded
 
-Item = TypeVar("Item")
 natural = natsort_keygen(alg=ns.IGNORECASE)
 # Views may be times such as 1.25 and 1.5.
 numeric = natsort_keygen(alg=ns.IGNORECASE | ns.FLOAT)
 
 
-def sampled(frames: Sequence[Item], slots: int) -> list[Item | None]:
+def sampled[Item](frames: Sequence[Item], slots: int) -> list[Item | None]:
     """A short sequence fills the first slots; a long one is sampled evenly from first to last."""
     if len(frames) <= slots:
         return [*frames, *[None] * (slots - len(frames))]

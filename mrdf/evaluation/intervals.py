@@ -20,7 +20,7 @@ class Difference(BaseModel):
     interval: Interval
 
     @classmethod
-    def of(cls, draws: np.ndarray) -> "Difference":
+    def of(cls, draws: np.ndarray) -> Difference:
         return cls(value=round(float(draws[0]), 6), interval=interval(draws[1:]))
 
     @property

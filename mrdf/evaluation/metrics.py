@@ -25,7 +25,7 @@ class Outcomes:
     def __len__(self) -> int:
         return len(self.truth)
 
-    def __getitem__(self, cases: np.ndarray) -> "Outcomes":
+    def __getitem__(self, cases: np.ndarray) -> Outcomes:
         return Outcomes(self.target, self.truth[cases], self.predicted[cases], self.probabilities[cases])
 
     @property

@@ -70,7 +70,7 @@ class ReportScorer:
     def _java(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, ValueError):
+        except OSError, ValueError:
             say("METEOR is unavailable: it needs a working `java` on the PATH, and 2 GB of memory.")
             self.__exit__()
 

@@ -31,12 +31,12 @@ class Estimates(BaseModel):
     _draws: dict[str, np.ndarray] = PrivateAttr({})
     """Each metric on the cases as they are, and then on every resample. It is not stored."""
 
-    def gaps(self, reference: "Estimates") -> dict[str, np.ndarray]:
+    def gaps(self, reference: Estimates) -> dict[str, np.ndarray]:
         """Each metric's draws less the reference's, where it is defined. Both must be scores of the same cases."""
         gaps = {name: draws - reference._draws[name] for name, draws in self._draws.items() if name in reference._draws}
         return {name: gap for name, gap in gaps.items() if np.isfinite(gap[0])}
 
-    def differences(self, reference: "Estimates") -> dict[str, Difference]:
+    def differences(self, reference: Estimates) -> dict[str, Difference]:
         return {name: Difference.of(gap) for name, gap in self.gaps(reference).items()}
 
     def add_draws(self, draws: dict[str, np.ndarray]) -> None:
@@ -52,7 +52,7 @@ class TargetScores(Estimates):
     class_intervals: dict[str, dict[str, Interval]] = {}
     confusion: list[list[int]] = []
     """Single-label: truth by prediction. Multi-label: each class's TP, FN, FP and TN."""
-    referral: "TargetScores | None" = None
+    referral: TargetScores | None = None
     """Screening, as a target of the one class REFERABLE."""
 
 
@@ -94,7 +94,7 @@ def referral_outcomes(predictions: Predictions, diagnosis: Outcomes) -> Outcomes
 
 
 def score(
-    predictions: Predictions, cases: Sequence[Case], resamples: int = 0, reports: "ReportScorer | None" = None
+    predictions: Predictions, cases: Sequence[Case], resamples: int = 0, reports: ReportScorer | None = None
 ) -> Scores:
     """`cases` may hold more than those predicted. Intervals need `resamples`, and BLEU and its like need `reports`.
 

@@ -27,7 +27,7 @@ class Spread(BaseModel):
     std: float | None
 
     @classmethod
-    def of(cls, values: Sequence[float | None]) -> "Spread":
+    def of(cls, values: Sequence[float | None]) -> Spread:
         known = [value for value in values if value is not None]
         return cls(
             mean=rounded(np.mean(known)) if known else None,
@@ -98,7 +98,7 @@ class BundleFigures(Record):
 
 
 def summarize(
-    runs: Sequence[Run], folds: Sequence[Predictions], cases: Sequence[Case], resamples: int, reports: "ReportScorer"
+    runs: Sequence[Run], folds: Sequence[Predictions], cases: Sequence[Case], resamples: int, reports: ReportScorer
 ) -> VariantSummary:
     by_fold, absent = [], {}
     for fold, (run, predictions) in enumerate(zip(runs, folds, strict=True)):

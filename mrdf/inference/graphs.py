@@ -40,7 +40,7 @@ class Graphs:
         self._sessions = {name: open_session(path) for name, path in {path.stem: path for path in files}.items()}
 
     @classmethod
-    def for_serving(cls, folder: Path) -> "Graphs":
+    def for_serving(cls, folder: Path) -> Graphs:
         """In the quickest form that the bundle was checked in, and that this machine computes as well."""
         for form in _forms_to_try(folder):
             with np.load(folder / SELF_TESTS[form]) as test:

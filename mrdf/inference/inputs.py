@@ -1,7 +1,5 @@
 """New cases, from a sheet, a frame or a folder, laid out in a bundle's view slots."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -58,7 +56,7 @@ def table_from_frame(frame: DataFrame) -> Table:
     if frame.index.name and frame.index.name not in frame.columns:
         frame = frame.reset_index()
     header = [str(name).strip() for name in frame.columns]
-    cells = [list(map(text, row, header)) for row in frame.itertuples(index=False)]
+    cells = [list(map(text, row, header, strict=True)) for row in frame.itertuples(index=False)]
     return Table("The input", header, list(enumerate(cells, start=1)))
 
 

@@ -41,12 +41,12 @@ class OodDetector(BaseModel):
     """Only every so many rows and columns are described, for speed."""
 
     @classmethod
-    def fit(cls, images: Iterable[np.ndarray], size: int) -> "OodDetector":
+    def fit(cls, images: Iterable[np.ndarray], size: int) -> OodDetector:
         stride = max(1, size // MIN_SIDE)
         return cls.of(np.stack([describe_image(pixels[::stride, ::stride]) for pixels in images]), stride)
 
     @classmethod
-    def of(cls, descriptions: np.ndarray, stride: int) -> "OodDetector":
+    def of(cls, descriptions: np.ndarray, stride: int) -> OodDetector:
         mean, count = descriptions.mean(0), len(descriptions)
         covariance = np.cov(descriptions.T, bias=True) + MIN_SPREAD**2 * np.eye(len(mean))
         detector = cls(mean=mean.tolist(), precision=np.linalg.inv(covariance).tolist(), limit=0, stride=stride)

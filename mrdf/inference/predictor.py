@@ -54,7 +54,7 @@ class BundlePredictor:
     def predict(self, images: Images, case_id: str = "") -> Prediction: ...
 
     @overload
-    def predict(self, images: "DataFrame") -> "DataFrame": ...
+    def predict(self, images: DataFrame) -> DataFrame: ...
 
     def predict(self, images: Any, case_id: str = "") -> Any:
         """`images` is like {"cfp": "a.jpg", "ffa": ["1.jpg", None, "3.jpg"]}. Bad input raises InputError.
@@ -72,7 +72,7 @@ class BundlePredictor:
         return self.evidence(self.encode(case_from_files(self.manifest, images, "")), class_name)
 
     def predict_sheet(
-        self, sheet: "str | Path | DataFrame", images: str | Path | None = None, encoding: str = "utf-8"
+        self, sheet: str | Path | DataFrame, images: str | Path | None = None, encoding: str = "utf-8"
     ) -> Iterator[Prediction]:
         """Of a sheet, a folder or a pandas frame. A case that cannot be read gets an `error`, and the others go on."""
         if not isinstance(images, str | PathLike | None):
@@ -85,13 +85,13 @@ class BundlePredictor:
             raise InputError(f"A sheet must be a path or a pandas DataFrame, not {type(sheet).__name__}.")
         return (prediction for prediction, _ in self.predict_cases(cases))
 
-    def predict_frame(self, frame: Any) -> "DataFrame":
+    def predict_frame(self, frame: Any) -> DataFrame:
         """A pandas frame laid out as a sheet, with paths absolute or from the working folder -> a frame of results."""
         import pandas as pd
 
         try:
             frame = pd.DataFrame(frame)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"This {type(frame).__name__} cannot be read as a pandas DataFrame.") from None
         rows = [prediction.as_row(self.schema) for prediction in self.predict_sheet(frame)]
         # As floats, a failed row's probabilities would be NaN, which is not JSON.

@@ -1,7 +1,5 @@
 """One case from files, uploads or images in memory, laid out in a bundle's view slots."""
 
-from __future__ import annotations
-
 import io
 import os
 from collections.abc import Mapping, Sequence

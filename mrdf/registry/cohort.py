@@ -42,7 +42,7 @@ class Cohort(Record):
         return values
 
     @classmethod
-    def of(cls, cases: Sequence[Case], store: ImageStore) -> "Cohort":
+    def of(cls, cases: Sequence[Case], store: ImageStore) -> Cohort:
         fingerprints = store.fingerprints(view for case in cases for view in case.images)
         owners = [case.patient for case in cases for _ in case.images]
         return cls(patients=[]) | cls(
@@ -50,12 +50,12 @@ class Cohort(Record):
         )
 
     @classmethod
-    def of_bundle(cls, bundle_id: str, version: str) -> "Cohort":
+    def of_bundle(cls, bundle_id: str, version: str) -> Cohort:
         if not (path := paths.cohort_path(bundle_id)).exists():
             raise InputError(f"{path} is missing, so whom version {version} trained on is unknown. Restore it.")
         return cls.load(path)
 
-    def __or__(self, other: "Cohort") -> "Cohort":
+    def __or__(self, other: Cohort) -> Cohort:
         images = sorted({*self._images(), *other._images()})
         return Cohort(
             patients=sorted({*self.patients, *other.patients}),
@@ -64,12 +64,12 @@ class Cohort(Record):
             pixel_hashes=sorted({*self.pixel_hashes, *other.pixel_hashes}),
         )
 
-    def continuing(self, start: Path) -> "Cohort":
+    def continuing(self, start: Path) -> Cohort:
         """With the cohort of the version in the folder `start`, whose weights the training began with."""
         parent = Manifest.load(start / MANIFEST).id
         return (self | Cohort.load(start / START_COHORT)).model_copy(update={"parent": parent})
 
-    def without(self, patients: set[str]) -> "Cohort":
+    def without(self, patients: set[str]) -> Cohort:
         images = [image for image in self._images() if image[1] not in patients]
         kept = {"fingerprints": [text for text, _ in images], "owners": [owner for _, owner in images]}
         return self.model_copy(update=kept | {"patients": [key for key in self.patients if key not in patients]})

@@ -62,7 +62,7 @@ class History(Record):
     """The local database's stamp when this was read from it."""
 
     @classmethod
-    def of(cls, name: str) -> "History":
+    def of(cls, name: str) -> History:
         return cls.load(history_path(name)) if history_path(name).exists() else cls(name=name)
 
     @property

@@ -31,7 +31,7 @@ class RunLog:
     """For every run: the data's hash, and whether it is synthetic."""
 
     @classmethod
-    def open(cls, params: Params) -> "RunLog":
+    def open(cls, params: Params) -> RunLog:
         tags = {"data_hash": file_digest(paths.DATASET), "synthetic": str(params.synthetic).lower()}
         return cls(*open_store(params), tags)
 

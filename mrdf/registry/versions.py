@@ -33,7 +33,7 @@ class Registry:
     """Outside a workspace there is no history to keep, and the registry is only read."""
 
     @classmethod
-    def open(cls, params: Params) -> "Registry":
+    def open(cls, params: Params) -> Registry:
         return cls(open_store(params)[0], params.registered_name)
 
     def history(self) -> History:

@@ -91,7 +91,7 @@ class Uploads:
         finally:
             self.arriving.discard(arrival)
 
-    async def _chunks(self, request: Request, arrival: Arrival) -> AsyncGenerator[bytes, None]:
+    async def _chunks(self, request: Request, arrival: Arrival) -> AsyncGenerator[bytes]:
         self._drop_the_stalled()
         async for chunk in request.stream():
             arrival.size, arrival.last_heard = arrival.size + len(chunk), time.monotonic()

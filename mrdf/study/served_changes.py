@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -30,10 +30,6 @@ MAX_DRIFT, DRIFT_CASES = 1.5, WINDOWS[1]
 class Served:
     case: Case
     answer: Answer
-
-
-Item = TypeVar("Item", Served, Review)
-Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass
@@ -94,14 +90,16 @@ def monday(day: date) -> date:
     return day - timedelta(day.weekday())
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def grouped[Item: (Served, Review), Key: Hashable](
+    items: Iterable[Item], key: Callable[[Item], Key]
+) -> dict[Key, list[Item]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
     return dict(groups)
 
 
-def patient_numbers(items: Sequence[Item]) -> np.ndarray:
+def patient_numbers[Item: (Served, Review)](items: Sequence[Item]) -> np.ndarray:
     """A case with no patient id is a patient of its own."""
     names = [each.case.patient or f"\0{number}" for number, each in enumerate(items)]
     numbers: dict[str, int] = {}
@@ -121,7 +119,9 @@ def changes_in(history: History) -> list[Change]:
     return sorted(changes, key=lambda change: change.time)
 
 
-def _alarms(items: Sequence[Item], values: np.ndarray, test: Test) -> Iterator[tuple[Alarm, Answer]]:
+def _alarms[Item: (Served, Review)](
+    items: Sequence[Item], values: np.ndarray, test: Test
+) -> Iterator[tuple[Alarm, Answer]]:
     """Each with the answer that raised it."""
     days = np.array([each.answer.time.timestamp() for each in items]) / timedelta(1).total_seconds()
     return ((alarm, items[alarm.window.stop - 1].answer) for alarm in find_changes(values, days, test))
@@ -167,7 +167,7 @@ def _answer_changes(model: ServedModel, cases: list[Served]) -> Iterator[Change]
     yield from _share_changes(graded, mix)
 
 
-def _share_changes(items: Sequence[Item], flags: dict[str, list[bool]]) -> Iterator[Change]:
+def _share_changes[Item: (Served, Review)](items: Sequence[Item], flags: dict[str, list[bool]]) -> Iterator[Change]:
     names, values = list(flags), np.array(list(flags.values()), float).T
     for alarm, answer in _alarms(items, values, share_changed):
         before, after = values[alarm.reference], values[alarm.window]

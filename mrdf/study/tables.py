@@ -79,7 +79,9 @@ class Table:
 
     def text(self) -> str:
         widths = [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (self.header, *self.rows))
+        return "\n".join(
+            "  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in (self.header, *self.rows)
+        )
 
     def latex(self) -> str:
         def line(row: list[str]) -> str:

@@ -50,7 +50,7 @@ class Site:
     seen_in_training: int | None
 
     @classmethod
-    def screen(cls, sheet: LabelledSheet, predictor: BundlePredictor, renames: Renames, match_ids: bool) -> "Site":
+    def screen(cls, sheet: LabelledSheet, predictor: BundlePredictor, renames: Renames, match_ids: bool) -> Site:
         eligible = Eligibility(sheet.cases, [Step(f"cases in {sheet.name}", len(sheet.cases))])
         _rename_classes(sheet.cases, predictor.schema, renames)
         eligible.drop_repeats()

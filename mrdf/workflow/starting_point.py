@@ -33,7 +33,7 @@ class Start:
     cohort: Cohort
 
     @classmethod
-    def find(cls, reference: str, params: Params) -> "Start":
+    def find(cls, reference: str, params: Params) -> Start:
         try:
             folder, version = fetch_bundle(f"models:/{params.registered_name}/{reference}")
         except InputError as error:

@@ -141,7 +141,7 @@ def _from_file(file: BinaryIO, frame: Frame, least_side: int) -> Decoded:
     return image, (longest, shortest) if image.width >= image.height else (shortest, longest)
 
 
-def _dicom_frames(file: BinaryIO) -> "DicomFrames":
+def _dicom_frames(file: BinaryIO) -> DicomFrames:
     from mrdf.data.images.dicom_pixels import DicomFrames
 
     return DicomFrames(file)

@@ -70,7 +70,7 @@ def resolve_columns(tables: Sequence[Table], given: Columns) -> Columns:
     columns = Columns(by_eye=given.by_eye, eye_pattern=given.eye_pattern)
     for modality, names in (given.modalities | given.sequences).items():
         titles = [f"{modality}_{slot + 1}" for slot in range(len(names))] if names[1:] else [modality]
-        columns.modalities[modality] = list(map(find, names, titles))
+        columns.modalities[modality] = list(map(find, names, titles, strict=False))
     for role in ("labels", "other_labels", "groups"):
         setattr(columns, role, list(map(find, getattr(given, role))))
     free = _unnamed(first.header, given)

@@ -160,7 +160,7 @@ def _files(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[P
             yield from _files(Path(entry), ancestors)
 
 
-def _sampled_headers(folder: Path) -> list["Dataset"]:
+def _sampled_headers(folder: Path) -> list[Dataset]:
     headers = []
     for path in filter(None, sampled(list(islice(_files(folder), 5000)), 12)):
         with suppress(Exception):
@@ -168,7 +168,7 @@ def _sampled_headers(folder: Path) -> list["Dataset"]:
     return headers
 
 
-def _instances(path: Path, header: "Dataset") -> list[Instance]:
+def _instances(path: Path, header: Dataset) -> list[Instance]:
     modality, frames = modality_of(header), frame_groups(header)
     if re.search(r"[\ud800-\udfff\r\n]|\s$", str(path)) or "\\" in path.as_posix():
         raise InputError("a sheet cannot hold its path, which is not UTF-8 or has a backslash or a stray space")

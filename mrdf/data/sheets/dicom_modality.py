@@ -66,7 +66,7 @@ def modality_named(name: str) -> str:
     return next((kind for kind, pattern in words.items() if _says(text, pattern)), "")
 
 
-def _words(tags: "Dataset", *names: str) -> str:
+def _words(tags: Dataset, *names: str) -> str:
     return re.sub(r"[\s_-]+", " ", "\\".join(tag_text(tags, name) for name in names).upper())
 
 
@@ -74,7 +74,7 @@ def _says(text: str, words: str) -> bool:
     return bool(re.search(f"(?<![A-Z])({words})(?![A-Z])", text))
 
 
-def modality_of(header: "Dataset") -> str:
+def modality_of(header: Dataset) -> str:
     sop_class = tag_text(header, "SOPClassUID") or tag_text(header.file_meta, "MediaStorageSOPClassUID")
     sop_class, stated = sop_class.removeprefix(STORAGE), tag_text(header, "Modality")
     device = tag_codes(header, "AcquisitionDeviceTypeCodeSequence")
@@ -116,7 +116,7 @@ def modality_of(header: "Dataset") -> str:
     return "multicolor" if kind == "cfp" and laser else kind
 
 
-def _photograph_kinds(header: "Dataset", image_type: str, description: str) -> set[str]:
+def _photograph_kinds(header: Dataset, image_type: str, description: str) -> set[str]:
     """By the surest tag that says anything."""
 
     def named_in(text: str) -> set[str]:

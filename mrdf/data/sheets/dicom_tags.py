@@ -28,7 +28,7 @@ def is_dicom(path: Path) -> bool:
         return bool(DICOM_START.match(file.read(132)))
 
 
-def read_header(file: BinaryIO) -> "Dataset":
+def read_header(file: BinaryIO) -> Dataset:
     file.seek(0)
     if not DICOM_START.match(start := file.read(132)):
         raise InputError(NOT_DICOM)
@@ -59,7 +59,7 @@ def read_header(file: BinaryIO) -> "Dataset":
     return dcmread(file, stop_before_pixels=True, force=True)
 
 
-def read_file_header(path: Path) -> "Dataset":
+def read_file_header(path: Path) -> Dataset:
     if path.name.upper() == INDEX:
         raise InputError("an index; the files themselves are read")
     # Opening a pipe would wait for ever.
@@ -69,7 +69,7 @@ def read_file_header(path: Path) -> "Dataset":
         return read_header(file)
 
 
-def tag_text(tags: "Dataset", name: str) -> str:
+def tag_text(tags: Dataset, name: str) -> str:
     if name not in tags:
         return ""
     raw = tags.get_item(name).value
@@ -83,22 +83,22 @@ def tag_text(tags: "Dataset", name: str) -> str:
     return "\\".join(map(str, values)).replace("\x1b$)A", "").replace("\x1b(B", "").strip()
 
 
-def tag_number(tags: "Dataset", name: str, default: float) -> float:
+def tag_number(tags: Dataset, name: str, default: float) -> float:
     try:
         return float(tag_text(tags, name))
     except ValueError:
         return default
 
 
-def tag_codes(tags: "Dataset", *sequences: str) -> set[str]:
+def tag_codes(tags: Dataset, *sequences: str) -> set[str]:
     return {tag_text(item, "CodeValue") for name in sequences for item in tags.get(name) or ()}
 
 
-def frame_groups(header: "Dataset") -> list["Dataset"]:
+def frame_groups(header: Dataset) -> list[Dataset]:
     return list(header.get("PerFrameFunctionalGroupsSequence") or [header])
 
 
-def eye_of(header: "Dataset", frame: "Dataset") -> str:
+def eye_of(header: Dataset, frame: Dataset) -> str:
     groups = [*(header.get("SharedFunctionalGroupsSequence") or ()), frame]
     anatomy = [item for group in groups for item in group.get("FrameAnatomySequence") or ()]
     said = [tag_text(header, "ImageLaterality"), tag_text(header, "Laterality")]
@@ -114,7 +114,7 @@ def _moment(date: str, time: str) -> tuple[str, float] | None:
     return (date, sum(float(part or 0) / 60**k for k, part in enumerate(match.groups()))) if match else None
 
 
-def acquired_at(header: "Dataset", frame: "Dataset") -> tuple[str, float] | None:
+def acquired_at(header: Dataset, frame: Dataset) -> tuple[str, float] | None:
     stamps = [tag_text(item, "FrameAcquisitionDateTime") for item in frame.get("FrameContentSequence") or ()]
     moments = [_moment(stamp[:8], stamp[8:]) for stamp in [*stamps, tag_text(header, "AcquisitionDateTime")]]
     of_tags = (

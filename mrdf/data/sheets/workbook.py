@@ -33,7 +33,7 @@ def read_worksheet(path: Path, name: str | None, score: Callable[[Rows], int]) -
         book = openpyxl.load_workbook(content, read_only=True, data_only=True)
         # Programs that cannot calculate store 0 for every formula, and ask the spreadsheet to do it.
         zeros_are_stale = bool(re.search(rb'fullCalcOnLoad="[1t]', ZipFile(content).read("xl/workbook.xml")))
-    except (BadZipFile, KeyError, OSError):
+    except BadZipFile, KeyError, OSError:
         raise InputError(f"{path} is not a readable xlsx file. Save it again, without a password.") from None
     names = [sheet.title for sheet in book.worksheets]
     if name is None:

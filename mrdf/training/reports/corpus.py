@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, groupby
-from typing import TypeVar
 
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
@@ -13,8 +12,6 @@ from mrdf.data.schema import Schema
 from mrdf.data.text.clauses import Clause, clauses_of, terms_of, without_note
 
 MAX_TERMS = 5000
-
-Item = TypeVar("Item", str, tuple[str, ...])
 
 
 def presence_of_views(cases: Sequence[Case], schema: Schema) -> np.ndarray:
@@ -61,7 +58,7 @@ class Corpus:
             if twice[word] <= max_repeated * once[word] and once[word] >= min_share * len(sections)
         ]
 
-    def shared(self, items: Iterable[set[Item]], limit: int | None = None) -> list[Item]:
+    def shared[Item: (str, tuple[str, ...])](self, items: Iterable[set[Item]], limit: int | None = None) -> list[Item]:
         """The commonest of the cases' items that keep the privacy rule."""
         by_patient = defaultdict(set)
         for case, held in zip(self.cases, items, strict=True):

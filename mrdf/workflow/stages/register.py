@@ -69,7 +69,7 @@ def _unchanged_version(history: History, inputs: str, evaluation: Evaluation) ->
     return number if is_whole else None
 
 
-def _register(log: "RunLog", registry: "Registry", manifest: Manifest, folds: VariantSummary, folds_run: str) -> str:
+def _register(log: RunLog, registry: Registry, manifest: Manifest, folds: VariantSummary, folds_run: str) -> str:
     final, figures = Run.load(paths.FINAL_RUN), BundleFigures.load(paths.BUNDLE / FIGURES)
     metrics = {f"holdout_{name}": value for name, value in (figures.holdout.metrics if figures.holdout else {}).items()}
     metrics |= {"params_millions": figures.parameters / 1e6, "chosen_epoch": final.chosen_epoch}

@@ -21,7 +21,7 @@ class Outputs:
     remotes: list[str]
 
     @classmethod
-    def open(cls) -> "Outputs":
+    def open(cls) -> Outputs:
         from dvc.exceptions import DvcException
         from dvc.repo import Repo
 

@@ -26,7 +26,7 @@ class CaseTable:
     rows: list[dict[str, object]]
 
     @classmethod
-    def read(cls, path: Path) -> "CaseTable":
+    def read(cls, path: Path) -> CaseTable:
         if path.suffix.lower() == ".json":
             return cls(path, read_json(path))
         csv.field_size_limit(2**31 - 1)

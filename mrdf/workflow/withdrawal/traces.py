@@ -37,7 +37,7 @@ class Traces:
     others_digests: set[str] = field(default_factory=set)
 
     @classmethod
-    def find(cls, patient_ids: Iterable[str], sheet: Sheet, stored: Iterable[Case], served: Sequence[Case]) -> "Traces":
+    def find(cls, patient_ids: Iterable[str], sheet: Sheet, stored: Iterable[Case], served: Sequence[Case]) -> Traces:
         """`stored` are the cases of earlier runs. `served` are those of records and tables, often with no patient."""
         traces = cls(set(map(patient_key, patient_ids)), sheet.columns.eye_pattern)
         rows = [(row, set(map(patient_key, ids))) for row, ids in with_all_patient_ids(sheet)]
@@ -93,7 +93,7 @@ class Traces:
         return (self.cohort_keys | self.case_ids | {case.patient_id for case in self.cases}) - {""}
 
     @cached_property
-    def words(self) -> "Words":
+    def words(self) -> Words:
         cells = {view.cell for case in self.cases for view in case.images if view.digest not in self.others_digests}
         return Words(self.ids | self.digests | cells)
 
@@ -142,7 +142,7 @@ class Words:
                     texts = (array for array in texts if isinstance(array, np.ndarray) and array.dtype.kind == "U")
                     return any(self.are_in("\n".join(array.ravel()).encode()) for array in texts)
             # What a kill cut short cannot be searched, and is of no use.
-            except (zipfile.BadZipFile, ValueError, EOFError):
+            except zipfile.BadZipFile, ValueError, EOFError:
                 return True
         return b"\0" not in start and self.are_in(path.read_bytes())
 
