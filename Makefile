@@ -13,7 +13,9 @@ install: .venv/.installed
 demo: install
 	.venv/bin/dvc repro
 
+# Compiled first, since the tests start MRDF hundreds of times.
 test: install
+	.venv/bin/python -m compileall -q mrdf
 	.venv/bin/pytest --numprocesses 2 --maxschedchunk 1
 
 # Linux only: namespaces give them a network of loopback alone, and a disk to fill.

@@ -74,7 +74,9 @@ class Records:
             (folder / DATABASE).touch()
         self._name = str(self.folder / DATABASE) if self.folder else ":memory:"
         with self._clear_errors():
-            self._database = sqlite3.connect(self._name, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            self._database = sqlite3.connect(
+                self._name, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
             for setting in ("foreign_keys = ON", "secure_delete = ON", "synchronous = EXTRA", "temp_store = MEMORY"):
                 self._database.execute(f"PRAGMA {setting}")
             (stored,) = self._database.execute("PRAGMA user_version").fetchone()

@@ -159,7 +159,7 @@ class BundlePredictor:
             first.probabilities,
             answers,
             views_used=list(encoded.images),
-            review_reasons=self._review_reasons(encoded, row),
+            review_reasons=self._review_reasons(encoded, row, logits),
             gradable=gradable,
             views_set_aside=encoded.faults,
             risk=round(float(row.risk[0]), 7),
@@ -211,23 +211,26 @@ class BundlePredictor:
             raise InputError(f"{view.name} is blank")
         return image
 
-    def _review_reasons(self, encoded: EncodedCase, row: Predictions) -> list[str]:
+    def _review_reasons(self, encoded: EncodedCase, row: Predictions, logits: np.ndarray) -> list[str]:
         note = ", set aside" if encoded.gradable else ""
         faults = [f"{fault} ({name}{note})" for name, fault in encoded.faults.items()]
         if not encoded.gradable:
             return faults
         if not row.gradable[0]:
             return [POOR, *faults]
-        doubts = {LOW_CONFIDENCE: self._doubted(row)}
+        doubts = {LOW_CONFIDENCE: self._doubted(row, logits)}
         doubts |= case_doubts(self.manifest, encoded.case, encoded.images, encoded.faults)
         return faults + [f"{reason}: {', '.join(names)}" for reason, names in doubts.items() if names]
 
-    def _doubted(self, row: Predictions) -> list[str]:
-        """The classes whose decisions hold most of a flagged case's risk."""
+    def _doubted(self, row: Predictions, logits: np.ndarray) -> list[str]:
+        """The classes whose decisions hold most of a flagged case's risk, or lack the confidence that is asked."""
         if not row.needs_review[0]:
             return []
         if not (row.decisions[0, : len(self.classes)].any() or self.manifest.decision.targets[0].allows_no_label):
             return ["no class reached its threshold"]
+        if limit := self.manifest.decision.min_confidence:
+            confidence = self.manifest.decision.apply(logits)[2][0]
+            return list(compress(self.schema.class_names, confidence < limit))
         risks = self.manifest.decision.risks(row.probabilities, row.decisions)[0]
         return list(compress(self.schema.class_names, risks >= risks.max() / 2))
 

@@ -16,8 +16,6 @@ from mrdf.data.case import Case, View
 from mrdf.data.images.identity import fingerprint, group_copies
 from mrdf.data.images.image_store import ImageStore
 from mrdf.data.images.prepare import prepare
-from mrdf.data.sheets.eyes import with_linked_patients
-from mrdf.inference.bundle import MANIFEST, Manifest
 
 # Beside the copy of a bundle that training starts from.
 START_COHORT = "cohort.json"
@@ -64,19 +62,14 @@ class Cohort(Record):
             pixel_hashes=sorted({*self.pixel_hashes, *other.pixel_hashes}),
         )
 
-    def continuing(self, start: Path) -> Cohort:
-        """With the cohort of the version in the folder `start`, whose weights the training began with."""
-        parent = Manifest.load(start / MANIFEST).id
+    def continuing(self, start: Path, parent: str) -> Cohort:
+        """With the cohort of the bundle `parent` in the folder `start`, whose weights the training began with."""
         return (self | Cohort.load(start / START_COHORT)).model_copy(update={"parent": parent})
 
     def without(self, patients: set[str]) -> Cohort:
         images = [image for image in self._images() if image[1] not in patients]
         kept = {"fingerprints": [text for text, _ in images], "owners": [owner for _, owner in images]}
         return self.model_copy(update=kept | {"patients": [key for key in self.patients if key not in patients]})
-
-    def has_patients(self, cases: Sequence[Case], eye_pattern: str | None) -> np.ndarray:
-        patients = with_linked_patients(self.patients, cases, eye_pattern)
-        return np.array([case.patient in patients for case in cases], bool)
 
     def shares_images(self, cases: Sequence[Case], store: ImageStore, trained_with: ImageParams) -> np.ndarray:
         """For each case, whether the version trained on one of its images or on a copy. `store` holds them."""

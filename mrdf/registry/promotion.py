@@ -16,6 +16,7 @@ from mrdf.data.checked import CheckedCases
 from mrdf.data.images.image_store import ImageStore
 from mrdf.data.predictions import Predictions
 from mrdf.data.renaming import rename_labels
+from mrdf.data.sheets.eyes import among_patients
 from mrdf.inference.inputs import arrange_for
 from mrdf.inference.predictor import BundlePredictor
 from mrdf.inference.results import Prediction, tabulate
@@ -87,7 +88,7 @@ class Trial:
         if version not in self._contenders:
             predictor = BundlePredictor(self.registry.bundle(version))
             cohort = Cohort.of_bundle(predictor.manifest.id, version)
-            unseen = ~cohort.has_patients(self.cases, self.data.columns.eye_pattern)
+            unseen = ~among_patients(cohort.patients, self.cases, self.data.columns.eye_pattern)
             strangers = list(compress(self.cases, unseen))
             self._require_readable(not self.store.add(view for case in strangers for view in case.images))
             unseen[unseen] = ~cohort.shares_images(strangers, self.store, predictor.manifest.images)

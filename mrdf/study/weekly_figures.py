@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from mrdf.data.review import Review, now
 from mrdf.evaluation.intervals import proportion
 from mrdf.study.plots import Plot, line_style, style, wrapped
-from mrdf.study.served_changes import History, Item, Served, grouped, monday, patient_numbers
+from mrdf.study.served_changes import History, Served, grouped, monday, patient_numbers
 from mrdf.study.tables import Table
 
 # A figure and its 95% interval, if there were cases to take it from.
@@ -114,12 +114,12 @@ def weekly_figures(history: History, weeks: list[date]) -> Iterator[Weekly]:
     yield Weekly("Agreement with the doctors", note, weeks, "Reviewed", list(map(len, reviews)), agreement)
 
 
-def _by_week(items: Sequence[Item], weeks: list[date]) -> list[list[Item]]:
+def _by_week[Item: (Served, Review)](items: Sequence[Item], weeks: list[date]) -> list[list[Item]]:
     groups = grouped(items, lambda each: monday(each.answer.time.date()))
     return [groups.get(week, []) for week in weeks]
 
 
-def _share(items: Sequence[Item], question: Callable[[Item], bool | None]) -> Estimate:
+def _share[Item: (Served, Review)](items: Sequence[Item], question: Callable[[Item], bool | None]) -> Estimate:
     """In percent, among the cases for which `question` is not None."""
     answers = [question(each) for each in items]
     among = np.array([answer is not None for answer in answers], bool)

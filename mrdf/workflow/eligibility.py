@@ -17,6 +17,7 @@ from mrdf.data.forgotten import Forgotten
 from mrdf.data.images.identity import group_copies
 from mrdf.data.names import class_key
 from mrdf.data.schema import Schema
+from mrdf.data.sheets.eyes import among_patients
 from mrdf.inference.bundle import Manifest
 from mrdf.registry.cohort import Cohort, Mark
 from mrdf.study.assessment import Step
@@ -89,7 +90,10 @@ class Eligibility:
         # One training image is enough to make the patient's other cases seen.
         by_image = {case.patient for case in self.cases if case.identities & known}
         by_id = set(
-            compress((c.patient for c in self.cases), cohort.has_patients(self.cases, manifest.columns.eye_pattern))
+            compress(
+                (c.patient for c in self.cases),
+                among_patients(cohort.patients, self.cases, manifest.columns.eye_pattern),
+            )
         )
         by_id = by_id - by_image if match_ids else set()
         count = self.drop(

@@ -17,6 +17,7 @@ from mrdf.core.files import write_text
 from mrdf.core.terminal import say
 from mrdf.data.checked import CheckedCases
 from mrdf.data.forgotten import Forgotten
+from mrdf.data.sheets.eyes import among_patients
 from mrdf.data.splits import MIN_UNSEEN_A_FOLD, AllSeen, Splits
 from mrdf.inference.bundle import Manifest, read_manifest
 from mrdf.registry.cohort import START_COHORT, Cohort
@@ -48,7 +49,7 @@ class Start:
 
     def seen_cases(self, params: Params) -> set[str]:
         checked = CheckedCases.load(paths.CHECKED)
-        seen = self.cohort.has_patients(checked.cases, checked.columns.eye_pattern)
+        seen = among_patients(self.cohort.patients, checked.cases, checked.columns.eye_pattern)
         seen |= self.cohort.shares_images(checked.cases, filled_store(checked, params.images), self.manifest.images)
         return {case.id for case in compress(checked.cases, seen)}
 

@@ -18,7 +18,7 @@ STAGES_FILE = Path("dvc.yaml")
 
 # From format 1: in a stage's list, the item to remove and the items to add.
 STAGE_EDITS: list[tuple[str, str, str | None, list[Any]]] = [
-    ("validate", "params", None, ["evaluation.grades"]),
+    ("validate", "params", None, ["evaluation.grades", "evaluation.refer", "evaluation.ungradable"]),
     ("validate", "outs", None, ["results/left_out.csv"]),
     ("split", "params", None, ["train.keep_epoch", "train.schedule", "train.start_from", "candidates", "ablations"]),
     ("split", "outs", None, ["work/start"]),

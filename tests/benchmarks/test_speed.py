@@ -28,7 +28,7 @@ def test_both_routes_do_the_same_amount_of_work(setting):
 def test_the_presets_rows_take_every_image(tmp_path):
     setting = Setting(tmp_path, model=tiny_model(**FROZEN), size=32)
     answers = predict_preset(setting).routes["ours"]()
-    assert [answer.error for answer in answers] == [None] * IMAGES
+    assert [answer.error for answer in answers] == [""] * IMAGES
     ours, plain, *_ = backbone_pass(setting).routes.values()
     assert len(ours()) == sum(map(len, plain())) == IMAGES
 

@@ -40,7 +40,7 @@ def test_its_patients_train_every_fold_and_leave_the_hold_out(workspace, monkeyp
         is_seen, is_held_out = case.patient in patients | {by_image.patient}, before[case.id] == "holdout"
         expected = [[("0", "1"), ("holdout",)], [("train",), ("excluded",)]][is_seen][is_held_out]
         assert sides[case.id] in expected
-    child = Cohort(patients=["new"]).continuing(paths.START / "1")
+    child = Cohort(patients=["new"]).continuing(paths.START / "1", read_manifest(paths.START / "1").id)
     assert set(child.patients) == patients | {"new"} and child.parent == start
 
     Forgotten(bundles={start}).save(paths.FORGOTTEN)

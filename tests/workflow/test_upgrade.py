@@ -11,18 +11,16 @@ import pytest
 from ruamel.yaml import YAML
 
 from mrdf import Predictor
-from mrdf.config.data_params import PhantomParams
 from mrdf.config.params import load_params
 from mrdf.core import paths
-from mrdf.core.files import read_json
+from mrdf.core.files import file_digest, read_json
 from mrdf.core.paths import TEMPLATE
 from mrdf.data.checked import CheckedCases
 from mrdf.data.images.image_store import ImageStore
-from mrdf.data.phantom import write_phantom
 from mrdf.data.splits import Splits
 from mrdf.registry.cohort import Cohort
 from mrdf.registry.lookup import sqlite_uri
-from tests.helpers import read_rows, run, set_params, write_rows
+from tests.helpers import run, set_params
 
 OWN_STAGE = "\n  notes:\n    # Mine.\n    cmd: echo done\n"
 
@@ -30,11 +28,10 @@ OWN_STAGE = "\n  notes:\n    # Mine.\n    cmd: echo done\n"
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
     folder = tmp_path / "study"
-    with tarfile.open(Path(__file__).parent / "stored/format_1.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+    for name, place in (("format_1", folder), ("first_cases", tmp_path)):
+        with tarfile.open(Path(__file__).parent / f"stored/{name}.tar.xz") as archive:
+            archive.extractall(place)
     run(folder, "git", "init")
-    rows = read_rows(write_phantom(tmp_path / "new", PhantomParams(cases=10)))[:8]
-    write_rows(tmp_path / "new/cases.csv", [list(rows[0]), *(row.values() for row in rows)])
     monkeypatch.chdir(folder)
     return folder
 
@@ -93,7 +90,11 @@ def test_upgraded_it_keeps_edits_retrains_and_goes_through_the_gate(stored):
 
 
 def assert_seen_images_are_known(manifest):
-    cases, sides = CheckedCases.load(paths.CHECKED).cases[:40], Splits.load(paths.SPLITS).sides
-    store = ImageStore(paths.CACHE, load_params().images)
+    cases, sides = CheckedCases.load(paths.CHECKED).cases[:8], Splits.load(paths.SPLITS).sides
+    store, views = ImageStore(paths.CACHE, load_params().images), [view for case in cases for view in case.images]
+    for view in views:
+        view.path = f"../new/images/{Path(view.path).name}"
+        view.digest = file_digest(Path(view.path))
+    store.add(views)
     seen = Cohort.load(paths.cohort_path(manifest.id)).shares_images(cases, store, manifest.images)
     assert np.array_equal(seen, [sides[case.id] != "holdout" for case in cases]) and not seen.all()

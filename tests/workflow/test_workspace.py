@@ -93,7 +93,7 @@ def test_the_wheel_carries_one_package_and_the_workspace_files(tmp_path):
         f"mrdf/template/{name}"
         for name in (*COPIED, "params.yaml", ".gitignore", "data/README.md", "benchmarks/speed/timing.py")
     } <= set(names)
-    assert "mrdf/service/templates/review.js" in names
+    assert "mrdf/service/page/main.js" in names
 
 
 @pytest.mark.parametrize(

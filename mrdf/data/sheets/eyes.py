@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from mrdf.data.case import Case
 from mrdf.data.names import eye_key, header_key, patient_key
@@ -102,3 +104,9 @@ def report_of_both(left: str, right: str) -> str:
     titles, stop, gap = (("左眼：", "右眼："), "。", "") if chinese else (("Left eye: ", "Right eye: "), ".", " ")
     parts = (title + text for title, text in zip(titles, (left, right), strict=True) if text)
     return gap.join(part if part[-1] in ".!?。！？" else part + stop for part in parts)
+
+
+def among_patients(patients: Iterable[str], cases: Sequence[Case], pattern: str | None) -> np.ndarray:
+    """For each case, whether it is of one of these patients, by either eye."""
+    linked = with_linked_patients(patients, cases, pattern)
+    return np.array([case.patient in linked for case in cases], bool)

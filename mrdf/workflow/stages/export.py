@@ -51,7 +51,7 @@ def run(params: Params) -> None:
     served = ServedModel(model, calibrator.head_shares, final.class_weights)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    save_trained_weights(model, folder)
+    save_trained_weights(model, folder, schema, final.vocabulary)
     export_graphs(served, schema, final.images.size, folder)
     difference = verify_graphs(served, graphs := Graphs(folder), partition.train, schema, store, calibrator.rule)
     unseen = partition.validation + splits.holdout(dataset.cases)

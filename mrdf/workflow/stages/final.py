@@ -5,6 +5,7 @@ from safetensors.torch import save_file
 from mrdf.config.params import Params
 from mrdf.core import paths
 from mrdf.core.files import read_json, replacing
+from mrdf.data.splits import Splits
 from mrdf.registry.cohort import Cohort
 from mrdf.workflow.stages.train import checkpoint_path, train_into
 
@@ -15,5 +16,7 @@ def run(params: Params) -> None:
     with replacing(paths.FINAL_WEIGHTS) as scratch:
         save_file(model.cpu().state_dict(), scratch)
     cohort, start = Cohort.of(training.partition.train + training.partition.validation, training.images), training.start
-    (cohort.continuing(start) if start else cohort).save(paths.FINAL_COHORT)
+    if start:
+        cohort = cohort.continuing(start, Splits.load(paths.SPLITS).starts[start.name])
+    cohort.save(paths.FINAL_COHORT)
     checkpoint_path(best, None).unlink(missing_ok=True)
