@@ -1,6 +1,7 @@
 """Reading uploads into memory. A client that stalls holds only what it has sent, and is the first to be dropped."""
 
 import asyncio
+import io
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
@@ -109,7 +110,10 @@ def uploaded_files(form: FormData) -> dict[str, list[View]]:
     files: dict[str, list[View]] = {}
     for name, value in form.multi_items():
         if isinstance(value, UploadFile):
-            files.setdefault(name, []).append(View(name, content=value.file, cell=value.filename or name))
+            # A spooled file goes to the disk as soon as a decoder asks for its descriptor.
+            value.file.seek(0)
+            content = io.BytesIO(value.file.read())
+            files.setdefault(name, []).append(View(name, content=content, cell=value.filename or name))
         elif name not in TEXT_FIELDS:
             raise InputError(f"{name!r} must be an uploaded file. The service reads no paths.")
     if not files:
