@@ -85,7 +85,7 @@ def _training(setting: Setting, size: int, steps: int) -> Benchmark:
                 images = (255 * setting.plain_batch(size).to(device)).movedim(2, 4)
                 views = [{"pixels": pixels} for pixels in images.split([1, 4], dim=1)]
             with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
-                loss = sum(F.cross_entropy(head, ready.labels) for head in model(views, ready.present)[0].unbind(1))
+                loss = F.cross_entropy(model(views, ready.present)[0].sum(1), ready.labels)
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()

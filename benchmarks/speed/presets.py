@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import timm
@@ -38,7 +39,8 @@ ONE_PHOTOGRAPH = Schema(views={"cfp": 1}, targets=PAPER.targets)
 def _off_the_shelf(setting: Setting, photograph: Path) -> dict[str, Callable[[], object]]:
     """timm's backbone on files that Pillow resizes, under autocast where that is quicker; and the same in OpenVINO."""
     model = setting.model
-    vit = timm.create_model(model.backbone, img_size=setting.size, depth=model.depth, **model.backbone_args).eval()
+    options: dict[str, Any] = {"img_size": setting.size, "depth": model.depth, **model.backbone_args}
+    vit = timm.create_model(model.backbone, **options).eval()
     load = transforms.Compose([Image.open, transforms.Resize((setting.size, setting.size)), transforms.ToTensor()])
 
     def batches() -> tuple[torch.Tensor, ...]:

@@ -52,7 +52,7 @@ def content_digest(view: View) -> str:
     """As `file_digest`, of an upload too."""
     with opened(view.source) as file:
         file.seek(0)
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]  # type: ignore[call-overload]
 
 
 def case_key(case: Case) -> str:

@@ -124,7 +124,7 @@ def score(
             scores.reports.metrics = metrics | {"distinct_reports": rounded(len(set(drafts)) / len(drafts))}
             scores.reports.add_draws(resample(partial(_mean, "rouge_l", rouge)))
         scores.reports.add_draws(resample(DraftMeasures(predictions, cases)))
-        scores.reports.intervals = _widen_perfect(scores.reports.intervals, patients.max() + 1)
+        scores.reports.intervals = _widen_perfect(scores.reports.intervals, int(patients.max()) + 1)
     return scores
 
 

@@ -46,7 +46,7 @@ class ViewEvidence:
         )
         heat = np.zeros((height, width), np.float32)
         heat[top:bottom, left:right] = np.asarray(part).clip(min=0)
-        return heat / max(heat.max(), 1e-9) * self.cells.max()
+        return heat / max(float(heat.max()), 1e-9) * self.cells.max()
 
     def overlay(self) -> Image.Image:
         """The original image, reduced, under its heatmap."""

@@ -30,7 +30,7 @@ def _sample_points(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """[2, points] of a grid over all but the padding; and each point's distance from the centre, in sides."""
     side, spans = len(pixels), []
     for used in (pixels.max((1, 2)) > 0, pixels.max(0).max(1) > 0):
-        first, end = used.argmax(), side - used[::-1].argmax()
+        first, end = int(used.argmax()), side - int(used[::-1].argmax())
         margin = min(round(PADDING_MARGIN * side), (end - first - 1) // 2)
         spans.append(slice(first + margin, end - margin, _grid_step(side)))
     points = np.mgrid[spans].reshape(2, -1)

@@ -116,7 +116,7 @@ class FundusModel(nn.Module):
             """[B, M, width]: the mean over each one's views."""
             return torch.cat([masked_mean(views[name], mask) for views, mask in zip(encoded, present, strict=True)], 1)
 
-        if self.patch_heads:
+        if self.patch_bias is not None:
             heads.append(by_modality("patch_logits").sum(1) + self.patch_bias)
         if self.probes and "ridge_scores" in encoded[0]:
             heads.append(self.probes(by_modality("ridge_scores"), has_views))

@@ -86,8 +86,8 @@ def _read(path: Path) -> dict[str, Tensor]:
         ) from None
     if not isinstance(checkpoint, dict):
         raise InputError(f"{path} does not hold a state dict.")
-    wrapped = [checkpoint[key] for key in (*PREFERRED, *checkpoint) if isinstance(checkpoint.get(key), dict)]
-    states = [_tensors(state) for state in (checkpoint, *wrapped)]
+    parts = (checkpoint, *map(checkpoint.get, (*PREFERRED, *checkpoint)))
+    states = [_tensors(part) for part in parts if isinstance(part, dict)]
     return next((state for state in states if any("blocks." in key for key in state)), states[0])
 
 

@@ -51,7 +51,8 @@ def roc(prefix: str, outcomes: Outcomes, scores: TargetScores) -> Plot:
 
 @style()
 def calibration(prefix: str, outcomes: Outcomes) -> Plot:
-    points, line = calibration_curve(outcomes), line_style(0) | {"marker": "o", "markersize": 3}
+    points, line = calibration_curve(outcomes), line_style(0)
+    line.update(marker="o", markersize=3)
     x_title = "Probability given" if outcomes.target.multi_label else "Probability given to the answer"
     legend = [("the model, with 95% intervals", line), ("perfect calibration", REFERENCE)]
     figure, axes = square_axes(x_title, "Share that was true", legend)

@@ -60,7 +60,7 @@ class Corpus:
 
     def shared[Item: (str, tuple[str, ...])](self, items: Iterable[set[Item]], limit: int | None = None) -> list[Item]:
         """The commonest of the cases' items that keep the privacy rule."""
-        by_patient = defaultdict(set)
+        by_patient: dict[str, set[Item]] = defaultdict(set)
         for case, held in zip(self.cases, items, strict=True):
             by_patient[case.patient] |= held
         patients = Counter(chain(*by_patient.values()))

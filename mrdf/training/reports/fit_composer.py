@@ -30,7 +30,7 @@ def fit_composer(corpus: Corpus, inventory: Inventory, reader: Reader) -> Compos
     denies |= _label_rules(corpus, inventory.has_paraphrase(), certain=False)[1]
     both_eyes = np.mean([{clause.eye for clause in report} >= set(OTHER_EYE) for report in corpus.reports]) > 0.5
     needs = [
-        _needs(corpus, reader, clause, has, both_eyes)
+        _needs(corpus, reader, clause, has, bool(both_eyes))
         for clause, has in zip(inventory.clauses, inventory.has_clause.T, strict=True)
     ]
     grammar, phrases = Grammar(inventory, states, needs), []

@@ -33,7 +33,8 @@ def generate_clauses(corpus: Corpus) -> Iterator[Clause]:
         following[run[:-1]].append(run)
     starts = {_words(clause)[0]: clause for report in corpus.reports for clause in report}
     attested = {pair for report in corpus.reports for clause in report for pair in combinations(_words(clause), 2)}
-    queue, found = [(0.0, (start,)) for start in sorted(starts)], 0
+    queue: list[tuple[float, tuple[str, ...]]] = [(0.0, (start,)) for start in sorted(starts)]
+    found = 0
     for _ in range(MAX_STEPS):
         if not queue or found == MAX_GENERATED:
             return

@@ -58,7 +58,7 @@ class _Evidence:
         self.has_cue = incidence(by_case, self.cues)
         common = sorted(cues, key=lambda key: -len(corpus.wordings[key]))[:MAX_TERMS]
         terms = incidence((terms_of(corpus.wordings[key][:1]) for key in common), corpus.terms)
-        together = terms.T @ incidence(map(cues.get, common), self.cues)
+        together = terms.T @ incidence((cues[key] for key in common), self.cues)
         self.implies = (together >= 0.9 * terms.sum(0).clip(min=1)[:, None]).astype(np.float32)
         """[terms, cues]: the term stands only in clauses that have the cue."""
 
@@ -74,7 +74,7 @@ class _Evidence:
             by_mask.append((expected >= MIN_EXPECTED) & (has[~mask].sum(0) <= SLIPS / 2 * expected))
             freed.append(written_without(has, mask))
         chosen = np.where(np.any(by_mask, axis=0), by_mask, self._by_images(sources, there) & ~np.array(freed))
-        return {self.cues[cue]: sources[chosen[:, cue].argmax()] for cue in np.flatnonzero(chosen.sum(0) == 1)}
+        return {self.cues[cue]: sources[int(chosen[:, cue].argmax())] for cue in np.flatnonzero(chosen.sum(0) == 1)}
 
     def _by_images(self, sources: Sequence[Source], there: np.ndarray) -> np.ndarray:
         """[sources, cues]: the source predicts the cue's terms best, and no other clearly wins many of them."""
