@@ -177,4 +177,9 @@ def stage(name: str, arguments: Annotated[list[str] | None, Argument()] = None) 
         module = importlib.import_module(f"mrdf.workflow.stages.{name}")
         gc.freeze()
         gc.enable()
-        module.run(params, *arguments)
+        try:
+            module.run(params, *arguments)
+        finally:
+            # Triton reports its frozen objects as leaks at exit.
+            if "triton" in sys.modules:
+                gc.unfreeze()

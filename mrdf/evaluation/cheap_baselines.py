@@ -19,7 +19,7 @@ CaseFeatures = dict[str, np.ndarray]
 
 
 def linear_probe() -> BaseEstimator:
-    return make_pipeline(StandardScaler(), LogisticRegression(C=0.01, class_weight="balanced", max_iter=1000))
+    return make_pipeline(StandardScaler(), LogisticRegression(alpha=100, class_weight="balanced", max_iter=1000))
 
 
 def small_forest() -> BaseEstimator:

@@ -18,7 +18,7 @@ MAX_RIDGE_CASES, CASES_AT_ONCE = 10_000, 1000
 # Beside a kernel whose diagonal averages 1.
 RIDGE_ALPHA = 0.5
 # The scores of neighbouring grades move together, and a stronger penalty hides the differences between them.
-LOGISTIC_C = 5.0
+LOGISTIC_ALPHA = 0.2
 
 
 class Statistics(Protocol):
@@ -146,7 +146,9 @@ def _logistic(scores: np.ndarray, truth: np.ndarray, multi_label: bool) -> tuple
     weights = np.append(np.ones(len(truth)), np.full(len(extra), 0.1))
     scores, truth = np.pad(scores, ((0, len(extra)), (0, 0))), np.vstack([truth, extra])
     answers = truth.T if multi_label else [truth.argmax(1)]
-    models = [LogisticRegression(C=LOGISTIC_C, max_iter=1000).fit(scores, answer, weights) for answer in answers]
+    models = [
+        LogisticRegression(alpha=LOGISTIC_ALPHA, max_iter=1000).fit(scores, answer, weights) for answer in answers
+    ]
     weight, bias = np.vstack([model.coef_ for model in models]), np.hstack([model.intercept_ for model in models])
     # For two classes scikit-learn gives just the second's lead.
     return (weight, bias) if len(bias) == classes else (np.vstack([-weight, weight]) / 2, np.hstack([-bias, bias]) / 2)

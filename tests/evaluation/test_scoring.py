@@ -90,7 +90,7 @@ def test_a_perfect_score_has_an_interval_that_a_patients_further_cases_do_not_na
 def test_the_calibration_slope_is_a_logistic_regressions(sharpening):
     truth, probabilities = drawn(classes=2, sharpening=sharpening)
     scores = score(*predicted(truth, probabilities)).diagnosis
-    fitted = LogisticRegression(C=1e9, tol=1e-8).fit(logit(probabilities[:, 1:].clip(1e-6, 1 - 1e-6)), truth)
+    fitted = LogisticRegression(alpha=0, tol=1e-8).fit(logit(probabilities[:, 1:].clip(1e-6, 1 - 1e-6)), truth)
     assert scores.metrics["calibration_slope"] == pytest.approx(fitted.coef_[0, 0], abs=1e-3)
     assert scores.intervals["calibration_slope"][0] < 1 / sharpening < scores.intervals["calibration_slope"][1]
 
