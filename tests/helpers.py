@@ -1,6 +1,7 @@
 """Small inputs that many tests share."""
 
 import csv
+import importlib
 import os
 import re
 import sqlite3
@@ -180,3 +181,15 @@ def stages_run(done):
 def prefect_rows(workspace, statement):
     with closing(sqlite3.connect(workspace / ".mrdf/prefect/prefect.db")) as database:
         return database.execute(statement).fetchall()
+
+
+def run_stages(folder, monkeypatch, *trainings):
+    """What `dvc repro` would, in this process, which saves loading the libraries for each. It stays in the folder."""
+    stages = ["code", "ingest", "validate", "preprocess", "split", *(f"train {each}" for each in trainings)]
+    stages += ["evaluate", "final", "export", "register", "plan", "ablation", "baselines", "report"]
+    monkeypatch.chdir(folder)
+    # Without Java, which takes seconds to start.
+    with monkeypatch.context() as patch:
+        patch.setattr("mrdf.evaluation.report_metrics._Meteor", lambda: None)
+        for name, *arguments in map(str.split, stages):
+            importlib.import_module(f"mrdf.workflow.stages.{name}").run(load_params(), *arguments)

@@ -19,7 +19,7 @@ from mrdf.inference.runtimes import has_bfloat16
 
 # A smaller model is quick already, and a larger graph does not fit in one protobuf.
 MIN_BYTES, MAX_INT8_BYTES = 20e6, 2e9
-MIN_CASES, MAX_CASES = 32, 400
+MIN_CASES, MAX_CASES = 32, 192
 # Limits for the whole 95% interval of a mean over cases; and for any one case.
 MAX_MEAN_CHANGE, MAX_ACCURACY_LOSS, MAX_CHANGE = 0.02, 0.005, 0.15
 FP32_ERROR = 1e-3

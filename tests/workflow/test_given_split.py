@@ -1,7 +1,7 @@
 """The other shape of study: a long sheet with its own split, three modalities, Chinese grades and no reports."""
 
 from mrdf.core.files import read_json
-from tests.helpers import read_rows, run, save_fundus, write_rows
+from tests.helpers import read_rows, run, run_stages, save_fundus, write_rows
 
 GRADES = ["正常", "<轻度>", "重度"]
 SETTINGS = [
@@ -15,7 +15,7 @@ SETTINGS = [
 ]
 
 
-def test_from_init_to_prediction(tmp_path):
+def test_from_init_to_prediction(tmp_path, monkeypatch):
     rows = [["case_id", "patient_id", "modality", "path", "label", "split", "site"]]
     for n in range(60):
         side = "train" if n < 42 else "val" if n < 48 else "test"
@@ -28,7 +28,7 @@ def test_from_init_to_prediction(tmp_path):
         tmp_path, "mrdf", "init", "study", "--sheet", "cases.csv", "--preset", "demo", *(f"--set={s}" for s in SETTINGS)
     )
     study = tmp_path / "study"
-    run(study, "dvc", "repro")
+    run_stages(study, monkeypatch, "mrdf 0", "frozen 0")
     metrics = read_json(study / "results/metrics.json")
     assert (metrics["best"], metrics["synthetic"]) == ("mrdf", False)
     assert metrics["candidates"]["mrdf"]["f1"] == {"mean": 1, "std": None, "pooled": 1}

@@ -1,24 +1,19 @@
 """The `cpu` and `gpu` presets from init to the service, with random weights in a backbone a few channels wide."""
 
-import importlib
-
 import httpx
 import numpy as np
 import onnx
 import pytest
 
 from mrdf import Predictor
-from mrdf.config.params import load_params
 from mrdf.core import paths
 from mrdf.core.files import read_json
 from mrdf.workflow.workspace import create_workspace
-from tests.helpers import read_rows, save_fundus, serving, stand_in_backbone, uploads, write_rows
+from tests.helpers import read_rows, run_stages, save_fundus, serving, stand_in_backbone, uploads, write_rows
 
 COLOURS = {"severe": (90, 40, 200), "mild": (40, 200, 90), "none": (200, 90, 40)}
 REPORTS = {"none": "The fundus is normal.", "mild": "There are a few dots.", "severe": "There are many bleeds."}
 BACKBONES = {"cpu": "vit_small_patch14_dinov2", "gpu": "vit_base_patch14_dinov2"}
-STAGES = ["code", "ingest", "validate", "preprocess", "split", "train mrdf 0", "train mrdf 1", "evaluate", "final"]
-STAGES += ["export", "register", "plan", "ablation", "baselines", "report"]
 
 
 @pytest.mark.parametrize("preset", BACKBONES)
@@ -43,17 +38,12 @@ def test_trains_exports_and_serves(preset, tmp_path, monkeypatch):
             "pretrained": str(tmp_path / "weights.safetensors"),
             "backbone_args": shape,
             "depth": 3,
-            "frozen_blocks": 3,
+            "frozen_blocks": 3 if preset == "cpu" else 2,
         },
         "evaluation": {"grades": ["none", "mild", "severe"], "resamples": 100},
     }
     create_workspace(tmp_path / "study", preset, changes, ["split.folds=2", "train.epochs=10", "model.rates=[2]"])
-    monkeypatch.chdir(tmp_path / "study")
-    # Without Java, which takes seconds to start.
-    with monkeypatch.context() as patch:
-        patch.setattr("mrdf.evaluation.report_metrics._Meteor", lambda: None)
-        for name, *arguments in map(str.split, STAGES):
-            importlib.import_module(f"mrdf.workflow.stages.{name}").run(load_params(), *arguments)
+    run_stages(tmp_path / "study", monkeypatch, "mrdf 0", "mrdf 1")
 
     metrics = read_json(paths.METRICS)["candidates"]["mrdf"]
     assert metrics["kappa"]["pooled"] > 0.9 and metrics["oedema/f1"]["pooled"] > 0.9
