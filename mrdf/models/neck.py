@@ -110,7 +110,7 @@ class ModalityBranch(nn.Module):
             tokens = self.backbone(features["tokens"].float()) if self.backbone else features["tokens"]
         summary = tokens[:, :1] if self.has_class_token else tokens[:, self.prefix :].mean(1, keepdim=True)
         levels = [tokens, features["early_tokens"]] if "early_tokens" in features else [tokens]
-        levels = [level[:, self.prefix :] for level in levels]
+        levels = [level[:, self.prefix :].contiguous() for level in levels]
         inside = features["inside"] if "inside" in features else torch.ones_like(levels[0][..., 0], dtype=torch.bool)
         return Patches(summary, levels, inside)
 
