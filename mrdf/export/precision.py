@@ -37,31 +37,30 @@ class Comparison:
 
     @property
     def passed(self) -> bool:
-        close = _interval(self.changes)[1] <= MAX_MEAN_CHANGE and self.changes.max() <= MAX_CHANGE
-        return bool(close and _interval(self.losses)[1] <= MAX_ACCURACY_LOSS)
+        return self.would_pass(len(self.changes))
 
-    @property
-    def failed(self) -> bool:
-        close = _interval(self.changes)[0] <= MAX_MEAN_CHANGE and self.changes.max() <= MAX_CHANGE
-        return not (close and _interval(self.losses)[0] <= MAX_ACCURACY_LOSS)
+    def would_pass(self, cases: int) -> bool:
+        """If so many cases were like these."""
+        close = _interval(self.changes, cases)[1] <= MAX_MEAN_CHANGE and self.changes.max() <= MAX_CHANGE
+        return bool(close and _interval(self.losses, cases)[1] <= MAX_ACCURACY_LOSS)
 
     def __str__(self) -> str:
-        low, high = _interval(-100 * self.losses)
+        low, high = _interval(-100 * self.losses, len(self.losses))
         return (
             f"moved the probabilities of {len(self.changes)} cases by {self.changes.mean():.4f} on average and "
             f"{self.changes.max():.3f} at most, and the expected accuracy by {low + 0:.2f} to {high + 0:.2f} points"
         )
 
 
-def _interval(values: np.ndarray) -> tuple[float, float]:
-    reach = 2 * values.std(ddof=1) / np.sqrt(len(values))
+def _interval(values: np.ndarray, cases: int) -> tuple[float, float]:
+    reach = 2 * values.std(ddof=1) / np.sqrt(cases)
     return float(values.mean() - reach), float(values.mean() + reach)
 
 
 def compare(
     exact: Callable[[int], np.ndarray], lower: Callable[[int], np.ndarray], cases: int, rule: DecisionRule
 ) -> Comparison:
-    """Both give a case's logits. An exact pass is slow, so it stops once the intervals have decided."""
+    """Both give a case's logits. An exact pass is slow, so it stops once they pass or are not likely to."""
     changes, losses = [], []
     for index in range(cases):
         probabilities, decisions, _ = rule.apply(np.stack([exact(index), lower(index)]))
@@ -69,7 +68,7 @@ def compare(
         wrong = np.where(decisions, 1 - probabilities[0], probabilities[0]).sum(1) / 2
         losses.append((wrong[1] - wrong[0]) / len(rule.targets))
         result = Comparison(np.array(changes), np.array(losses))
-        if len(changes) % MIN_CASES == 0 and (result.passed or result.failed):
+        if len(changes) % MIN_CASES == 0 and (result.passed or not result.would_pass(cases)):
             break
     return result
 
