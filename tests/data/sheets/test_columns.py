@@ -16,7 +16,7 @@ STANDARD = {"case_id": "a", "patient_id": "p", "eye": "OD", "modality": "CFP", "
 
 
 @pytest.mark.parametrize(
-    ("trained", "cells", "expected"),
+    ("training", "cells", "expected"),
     [
         (WIDE, {"编号": "a", "彩照": "x"}, ("a", "a", "", "cfp", "x")),
         (WIDE, STANDARD, ("a", "p", "right", "cfp", "x")),
@@ -33,17 +33,17 @@ STANDARD = {"case_id": "a", "patient_id": "p", "eye": "OD", "modality": "CFP", "
         (Columns(sequences={"oct": ["scan"]}), {"scan": "x"}, ("x", "x", "", "oct", "x")),
     ],
 )
-def test_a_sheet_to_predict_has_the_training_headers_or_the_standard_ones(trained, cells, expected):
+def test_a_sheet_to_predict_has_the_training_headers_or_the_standard_ones(training, cells, expected):
     table = Table("t", list(cells), [(2, list(cells.values()))])
-    (case,) = read_rows(table, columns_to_predict(table, trained), Path())
+    (case,) = read_rows(table, columns_to_predict(table, training), Path())
     (view,) = case.images
     assert (case.id, case.patient_id, case.eye, view.modality, view.cell) == expected
 
 
-@pytest.mark.parametrize(("trained", "header"), [(WIDE, ["photo"]), (LONG, ["case_id", "path"]), (WIDE, ["path"])])
-def test_a_sheet_of_neither_layout_is_refused(trained, header):
+@pytest.mark.parametrize(("training", "header"), [(WIDE, ["photo"]), (LONG, ["case_id", "path"]), (WIDE, ["path"])])
+def test_a_sheet_of_neither_layout_is_refused(training, header):
     with pytest.raises(InputError, match="lacks the columns"):
-        columns_to_predict(Table("t", header, []), trained)
+        columns_to_predict(Table("t", header, []), training)
 
 
 def test_a_model_of_one_eye_refuses_a_patients_images_of_unknown_eyes():
