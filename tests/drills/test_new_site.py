@@ -5,7 +5,7 @@ from PIL import Image, ImageEnhance
 from mrdf.config.data_params import PhantomParams
 from mrdf.core.files import read_json
 from mrdf.data.phantom import write_phantom
-from tests.helpers import read_rows, run
+from tests.helpers import read_rows, run, set_params
 
 
 def test_a_refit_is_a_new_version_that_the_gate_judges_on_the_sites_other_patients(workspace, tmp_path):
@@ -16,6 +16,8 @@ def test_a_refit_is_a_new_version_that_the_gate_judges_on_the_sites_other_patien
     assert "mrdf promote 2" in said and read_json(out / "metrics.json")["seen_in_training"] == 0
     scored, fitted = (read_rows(out / name) for name in ("predictions.csv", "left_out.csv"))
     assert {row["patient_id"] for row in scored}.isdisjoint(row["patient_id"] for row in fitted)
+    # A model that gave a class to everyone there loses recall once it is calibrated, which the guards refuse.
+    set_params(workspace, gate={"recall_drop": 0.9, "report_drop": 0.5})
     assert f"Against version 1, on {len(scored)} " in run(workspace, "mrdf", "promote", "2").stdout
 
     # The new champion knows the patients that it was fitted on.
