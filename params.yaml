@@ -107,6 +107,8 @@ model:
   depth: 1
   # How many of those are not trained. Without train.augment they run once an image, not once an epoch.
   frozen_blocks: 0
+  # Before any frozen blocks, add this many times each pixel's difference from its surroundings, for faint lesions.
+  contrast: 0.0
   # Add a linear path from the frozen blocks to the logits, fitted in closed form.
   probe: false
   # Add a head that scores each patch and pools the strongest. Heatmaps then have a cell for each patch.

@@ -27,7 +27,7 @@ from mrdf.workflow.workspace import save_params
 BIN = Path(sys.executable).parent
 # The `cpu` preset's shape, for `tiny_model`.
 FROZEN = {"pretrained": True, "depth": 3, "frozen_blocks": 3, "probe": True, "patch_head": True}
-FROZEN |= {"fusion_width": 8, "token_pool": 2, "pooling": "mean_max"}
+FROZEN |= {"fusion_width": 8, "token_pool": 2, "pooling": "mean_max", "contrast": 2}
 
 
 def environment(**extra):

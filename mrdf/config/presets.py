@@ -19,6 +19,7 @@ CPU: dict[str, Any] = {
         "backbone": "vit_small_patch14_dinov2.lvd142m",
         "depth": 12,
         "frozen_blocks": 12,
+        "contrast": 2.0,
         "probe": True,
         "patch_head": True,
         "token_pool": 3,
@@ -67,7 +68,7 @@ RETFOUND = merged(
     CPU,
     {
         "images": {"size": 224},
-        "model": {"backbone": "vit_large_patch16_224.mae", "depth": 24, "frozen_blocks": 24, **WIDER},
+        "model": {"backbone": "vit_large_patch16_224.mae", "depth": 24, "frozen_blocks": 24, "contrast": 0, **WIDER},
     },
 )
 TUNED_RETFOUND = merged(merged(RETFOUND, FINE_TUNING), {"model": {"frozen_blocks": 24 - TUNED_BLOCKS}})

@@ -17,6 +17,7 @@ class ModelParams(Section):
     pretrained: bool | str = True
     depth: Count = 6
     frozen_blocks: Annotated[int, Field(ge=0)] = 0
+    contrast: Weight = 0.0
     probe: bool = False
     patch_head: bool = False
     token_pool: Count = 1
@@ -58,7 +59,7 @@ class ModelParams(Section):
     def encoder_name(self) -> str:
         """Of the settings that the frozen encoder's features depend on."""
         keys = {"backbone", "backbone_args", "pretrained", "depth", "frozen_blocks", "probe", "position_embedding"}
-        return digest_of(self.model_dump(include=keys), bool(self.fusion_width))[:8]
+        return digest_of(self.model_dump(include=keys), bool(self.fusion_width), self.contrast)[:8]
 
     def wholly_frozen(self) -> Self:
         """What the linear-probe baseline runs."""

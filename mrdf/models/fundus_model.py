@@ -11,7 +11,7 @@ from mrdf.data.schema import Schema
 from mrdf.models.encoder import Features, FrozenEncoder, unpack
 from mrdf.models.guided_decoder import create_decoder
 from mrdf.models.masking import masked_max, masked_mean, scatter_present, select_present
-from mrdf.models.neck import ModalityBranch, num_levels
+from mrdf.models.neck import ModalityBranch
 from mrdf.models.paper.network import MRDF, AveragePool
 from mrdf.models.paper.vit import ViT
 from mrdf.models.patch_head import PatchHead
@@ -63,7 +63,7 @@ class FundusModel(nn.Module):
         self.encoder = FrozenEncoder(params, vits[0]) if params.frozen_blocks else None
         decoder = partial(create_decoder, params, schema, words, max_sentences) if words else None
         self.network = MRDF(params, schema, self.branches, partial(Pool, params), decoder)
-        sizes = (schema, num_levels(params), vits[0].width, params.dropout)
+        sizes = (schema, vits[0].width, params.dropout)
         self.patch_heads = [PatchHead(*sizes) for _ in range(modalities * params.patch_head)]
         self.patch_modules = nn.ModuleList(self.patch_heads)
         self.patch_bias = nn.Parameter(torch.zeros(schema.num_classes)) if params.patch_head else None
@@ -96,9 +96,9 @@ class FundusModel(nn.Module):
         encoded = {"tokens": branch.forward_head(patches)}
         if self.patch_heads:
             head = self.patch_heads[modality]
-            encoded["patch_logits"] = head(patches.levels, patches.inside)[:, None]
+            encoded["patch_logits"] = head(patches)[:, None]
             if with_evidence:
-                encoded["evidence"] = head.by_patch(patches.levels, patches.inside)
+                encoded["evidence"] = head.by_patch(patches)
         if self.probes and with_probes:
             statistics = features["statistics"]
             encoded["ridge_scores"] = self.probes.by_modality[modality](statistics)[:, None]

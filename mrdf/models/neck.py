@@ -9,22 +9,22 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mrdf.config.recipe import ModelParams
-from mrdf.models.encoder import Features, early_block
+from mrdf.models.encoder import Features
 from mrdf.models.masking import key_bias
 from mrdf.models.paper.vit import ViT
 
 
 class Patches(NamedTuple):
+    tokens: Tensor
+    """[N, T, D], the P patches last. A layer takes them all, since copying the patches out costs more."""
     summary: Tensor
     """[N, 1, D]."""
-    levels: list[Tensor]
-    """[N, P, D] of the last block, and of any early one."""
     inside: Tensor
-    """[N, P]: those that were not skipped."""
+    """[N, P]: the patches that were not skipped."""
 
-
-def num_levels(params: ModelParams) -> int:
-    return 1 + bool(early_block(params))
+    def only_patches(self, values: Tensor) -> Tensor:
+        """[N, T, ...] -> [N, P, ...]."""
+        return values[:, -self.inside.shape[1] :]
 
 
 def as_grid(patches: Tensor) -> Tensor:
@@ -65,22 +65,16 @@ class StandardizedLinear(nn.Linear):
 class Neck(nn.Module):
     """Fewer, narrower tokens. Each feature keeps its peak over a square of patches, so one patch is enough."""
 
-    def __init__(self, levels: int, backbone_width: int, width: int, pool: int, dropout: float) -> None:
+    def __init__(self, backbone_width: int, width: int, pool: int, dropout: float) -> None:
         super().__init__()
         self.pool = pool
-        self.patches = nn.ModuleList(StandardizedLinear(backbone_width, width, dropout) for _ in range(levels))
-        self.summary = StandardizedLinear(backbone_width, width, dropout)
+        self.patches, self.summary = (StandardizedLinear(backbone_width, width, dropout) for _ in range(2))
 
-    def fit(self, summary: Tensor, *levels: Tensor) -> None:
-        for layer, tokens in zip([self.summary, *self.patches], [summary, *levels], strict=True):
-            assert isinstance(layer, StandardizedLinear)
-            layer.fit(tokens)
-
-    def forward(self, summary: Tensor, levels: list[Tensor], inside: Tensor) -> Tensor:
-        """[N, 1, D], [N, P, D] for each level, and [N, P] -> [N, P / pool / pool, width]."""
-        first, *others = (layer(patches) for layer, patches in zip(self.patches, levels, strict=True))
-        peaks = F.max_pool2d(as_grid(sum(others, first + key_bias(inside[..., None], first))), self.pool)
-        return F.gelu(peaks.permute(0, 2, 3, 1).flatten(1, 2)) + self.summary(summary)
+    def forward(self, patches: Patches) -> Tensor:
+        """-> [N, P / pool / pool, width]."""
+        narrow = patches.only_patches(self.patches(patches.tokens))
+        peaks = F.max_pool2d(as_grid(narrow + key_bias(patches.inside[..., None], narrow)), self.pool)
+        return F.gelu(peaks.permute(0, 2, 3, 1).flatten(1, 2)) + self.summary(patches.summary)
 
 
 class ModalityBranch(nn.Module):
@@ -99,9 +93,7 @@ class ModalityBranch(nn.Module):
             params.token_pool,
         )
         self.grid, self.width = vit.grid // self.pool, params.fusion_width or vit.width
-        self.neck = None
-        if params.fusion_width:
-            self.neck = Neck(num_levels(params), vit.width, self.width, self.pool, params.dropout)
+        self.neck = Neck(vit.width, self.width, self.pool, params.dropout) if params.fusion_width else None
 
     def forward_features(self, features: Features) -> Patches:
         if isinstance(self.backbone, ViT):
@@ -109,14 +101,15 @@ class ModalityBranch(nn.Module):
         else:
             tokens = self.backbone(features["tokens"].float()) if self.backbone else features["tokens"]
         summary = tokens[:, :1] if self.has_class_token else tokens[:, self.prefix :].mean(1, keepdim=True)
-        levels = [tokens, features["early_tokens"]] if "early_tokens" in features else [tokens]
-        levels = [level[:, self.prefix :].contiguous() for level in levels]
-        inside = features["inside"] if "inside" in features else torch.ones_like(levels[0][..., 0], dtype=torch.bool)
-        return Patches(summary, levels, inside)
+        if "inside" in features:
+            return Patches(tokens, summary, features["inside"])
+        return Patches(tokens, summary, torch.ones_like(tokens[:, self.prefix :, 0], dtype=torch.bool))
 
     def forward_head(self, patches: Patches) -> Tensor:
         """-> [N, grid * grid, width]."""
-        return self.neck(*patches) if self.neck else average_patches(patches.levels[0].float(), self.pool)
+        if self.neck:
+            return self.neck(patches)
+        return average_patches(patches.only_patches(patches.tokens).float(), self.pool)
 
     def forward(self, features: Features) -> Tensor:
         return self.forward_head(self.forward_features(features))

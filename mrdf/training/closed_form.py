@@ -39,16 +39,16 @@ def initialize_from_data(model: FundusModel, train: CaseLoader, class_weights: n
 
 def _standardize(model: FundusModel, modality: int, chunks: Iterable[Features]) -> None:
     branch = model.branches[modality]
-    summaries, levels = [], []
+    summaries, sampled = [], []
     for views in chunks:
         patches = branch.forward_features(model.forward_features(views))
         summaries.append(patches.summary[:, 0])
-        levels.append([level[patches.inside][::STANDARDIZING_STRIDE].clone() for level in patches.levels])
-    sampled = [torch.cat(level) for level in zip(*levels, strict=True)]
+        sampled.append(patches.only_patches(patches.tokens)[patches.inside][::STANDARDIZING_STRIDE].clone())
     if branch.neck:
-        branch.neck.fit(torch.cat(summaries), *sampled)
+        branch.neck.summary.fit(torch.cat(summaries))
+        branch.neck.patches.fit(torch.cat(sampled))
     if model.patch_heads:
-        model.patch_heads[modality].fit(*sampled)
+        model.patch_heads[modality].hidden.fit(torch.cat(sampled))
 
 
 @dataclass

@@ -63,13 +63,13 @@ def describe_cost(params: Params, data: DataShape, on_gpu: bool) -> list[str]:
     tokens = patches * (1 if tuned else INSIDE)
     block = 24 * tokens * width**2 + 4 * tokens**2 * width
     stored = bool(model.frozen_blocks) and not train.augment
-    a_pass = block * (3 * tuned + model.frozen_blocks * (not stored)) + 24 * patches * width * (
+    a_pass = block * (3 * tuned + model.frozen_blocks * (not stored)) + 12 * patches * width * (
         model.fusion_width or width
     )
     runs = len(params.split.folds) + 1
     operations = data.images * (stored * model.frozen_blocks * block + (runs - 1) * train.epochs * a_pass)
     minutes = (FIXED_SECONDS + runs * SECONDS_A_RUN + operations / (GPU_FLOPS if on_gpu else _cpu_flops())) / 60
-    gigabytes = data.images * (3 * size**2 + stored * 2 * patches * width * (2 if tuned else 1)) / 1e9
+    gigabytes = data.images * (3 * size**2 + stored * patches * width * (2 if tuned else 1)) / 1e9
     return [
         f"Chose {size} px, for {data.images:,} images of about {data.side:,} px; and {train.epochs} epochs with a "
         f"dropout of {model.dropout:g}, for {data.cases:,} cases. {tuned or 'No'} blocks of the backbone are trained.",

@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves
 from mrdf.config.params import Params
 from mrdf.config.presets import DataShape, preset_changes
 from mrdf.models.fundus_model import FundusModel
-from mrdf.models.neck import Neck
+from mrdf.models.neck import Neck, Patches
 from mrdf.models.patch_head import PatchHead
 from tests.helpers import FROZEN, schema_of, tiny_model
 
@@ -41,14 +41,14 @@ def test_absent_views_change_no_head(frozen_blocks):
 
 
 def test_one_patch_is_enough_for_the_neck_unless_it_was_skipped():
-    neck, tokens = Neck(1, 1, 1, pool=2, dropout=0), torch.zeros(1, 17, 1)
+    neck, tokens = Neck(1, 1, pool=2, dropout=0), torch.zeros(1, 17, 1)
     for weight in neck.parameters():
         torch.nn.init.constant_(weight, weight.ndim - 1)
-    neck.patches[0].mean += 1
-    neck.patches[0].std *= 2
+    neck.patches.mean += 1
+    neck.patches.std *= 2
     tokens[:, 1:] = 1
     tokens[0, [1 + 7, 1 + 15]] = 21
-    cells = neck(tokens[:, :1], [tokens[:, 1:]], torch.arange(16)[None] < 15)
+    cells = neck(Patches(tokens, tokens[:, :1], torch.arange(16)[None] < 15))
     assert cells[0, :, 0].tolist() == pytest.approx([0, 10, 0, 0])
 
 
@@ -56,9 +56,9 @@ def test_the_patches_evidence_adds_up_to_the_logits_and_grades_keep_their_order(
     torch.manual_seed(0)
     schema = schema_of(classes=4)
     schema.diagnosis.kind = "graded"
-    head, inside = PatchHead(schema, 1, 8, 0), torch.rand(3, 100) < 0.8
-    levels = [torch.randn(3, 100, 8)]
-    logits, evidence = head(levels, inside), head.by_patch(levels, inside)
+    head, inside = PatchHead(schema, 8, 0), torch.rand(3, 100) < 0.8
+    patches = Patches(torch.randn(3, 101, 8), torch.zeros(3, 1, 8), inside)
+    logits, evidence = head(patches), head.by_patch(patches)
     torch.testing.assert_close(evidence.sum(1), logits)
     assert not evidence[~inside].any() and logits.diff(n=2).abs().max() < 1e-6 < logits.diff().abs().min()
 
