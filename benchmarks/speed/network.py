@@ -48,7 +48,7 @@ def predict_gpu(setting: Setting, cases: int = 256) -> Benchmark:
     """Scoring, as a fold's end does it. The others get their batches ready on the device."""
     params = setting.train.model_copy(update={"device": setting.device})
     hardware, model, loader = choose_hardware(params), setting.network(), setting.loader(cases)
-    hardware.compile_blocks(model)
+    hardware.compile(model)
     loader.move_to(hardware.device)
     ours = partial(predict_logits, model, loader, hardware, SCORED_AT_ONCE)
     return Benchmark(cases, {"ours": ours, **_eager(setting, list(loader.batches(SCORED_AT_ONCE, hardware.device)))})
@@ -69,7 +69,7 @@ def _training(setting: Setting, size: int, steps: int) -> Benchmark:
     )
     if device.type == "cuda":
         loader.move_to(device)
-    trainer.hardware.compile_blocks(trainer.model)
+    trainer.hardware.compile(trainer.model)
     ready = loader.batch(np.arange(size), device)
 
     def ours() -> float:

@@ -111,8 +111,9 @@ def uploaded_files(form: FormData) -> dict[str, list[View]]:
     for name, value in form.multi_items():
         if isinstance(value, UploadFile):
             # A spooled file goes to the disk as soon as a decoder asks for its descriptor.
-            value.file.seek(0)
-            content = io.BytesIO(value.file.read())
+            with value.file as spooled:
+                spooled.seek(0)
+                content = io.BytesIO(spooled.read())
             files.setdefault(name, []).append(View(name, content=content, cell=value.filename or name))
         elif name not in TEXT_FIELDS:
             raise InputError(f"{name!r} must be an uploaded file. The service reads no paths.")

@@ -3,9 +3,10 @@
 import os
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from timm.models.vision_transformer import Block
@@ -37,15 +38,10 @@ class Hardware:
         ):
             yield
 
-    def compile_blocks(self, model: nn.Module) -> None:
-        """Block by block, since copies of a block compile once. On a CPU it costs more time than it saves."""
-        # Triton needs this generation of GPU, and a C compiler.
+    def compile(self, model: nn.Module) -> None:
+        """On a CPU it costs more time than it saves. Triton needs this generation of GPU, and a C compiler."""
         if self.device.type == "cuda" and self.dtype == torch.bfloat16 and shutil.which("gcc"):
-            # Blocks of one class share a limit, and each shape, rate and mode of them counts against it.
-            torch._dynamo.config.recompile_limit = RECOMPILE_LIMIT
-            for module in model.modules():
-                if isinstance(module, Block | WindowBlock | MMCAM):
-                    module.compile()
+            compile_blocks(model)
 
     def free_bytes(self) -> int:
         """Of a GPU's own memory."""
@@ -55,6 +51,15 @@ class Hardware:
         on_gpu = self.device.type == "cuda"
         name = torch.cuda.get_device_name(self.device) if on_gpu else f"CPU, {torch.get_num_threads()} threads"
         return f"{name}, {str(self.dtype).removeprefix('torch.')}"
+
+
+def compile_blocks(model: nn.Module, backend: Callable[..., Any] | str = "inductor") -> None:
+    """Block by block, since copies of a block compile once."""
+    # Blocks of one class share a limit, and each shape, rate and mode of them counts against it.
+    torch._dynamo.config.recompile_limit = RECOMPILE_LIMIT
+    for module in model.modules():
+        if isinstance(module, Block | WindowBlock | MMCAM):
+            module.compile(backend=backend)
 
 
 def has_gpu() -> bool:

@@ -36,7 +36,7 @@ class Trainer:
         """Leaves the chosen epoch's weights in the model. Returns the history and that epoch."""
         state = self.initial_state()
         if sum((rows >= 0).sum() for rows in train.rows) * self.params.epochs >= MIN_COMPILED_VIEWS:
-            self.hardware.compile_blocks(self.model)
+            self.hardware.compile(self.model)
         with self.group.main_first():
             checkpoint.restore(state)
         for number in range(len(state.history) + 1, self.params.epochs + 1):
