@@ -78,7 +78,7 @@ PAPER_WITH_REPORTS = {"train": {"epochs": 50, "batch_size": 8}}
 SIZES = {336: math.inf, 504: 6000, 672: 1000}
 # Patches are pooled into about so many cells a side for the fusion.
 POOLS, CELLS = (2, 3, 4, 5, 6), 8
-CASES_SEEN, MANY_CASES = 6000, 5000
+CASES_SEEN, MANY_CASES = 4000, 5000
 # What fits in 24 GB while the base model is fine-tuned.
 PIXELS_AT_ONCE = 48 * 504**2
 PLACES = r"left|right|superior|inferior|nasal|temporal|upper|lower|\bo[ds]\b|[左右上下颞鼻]"

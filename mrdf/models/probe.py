@@ -17,7 +17,7 @@ from mrdf.models.encoder import STATISTICS
 MAX_RIDGE_CASES, CASES_AT_ONCE = 10_000, 1000
 # Beside a kernel whose diagonal averages 1.
 RIDGE_ALPHA = 0.5
-# The scores of neighbouring grades move together, and a stronger penalty hides the differences between them.
+# The scores of similar classes move together, and a stronger penalty hides the differences between them.
 LOGISTIC_ALPHA = 0.2
 
 
@@ -121,8 +121,8 @@ def _sample_groups(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 
 def _answers(target: Target, truth: np.ndarray) -> np.ndarray:
-    """What is regressed. For grades, whether a case reaches each: those pool the cases that single grades split."""
-    return truth[:, ::-1].cumsum(1)[:, ::-1] if target.kind == "graded" else truth
+    """What is regressed. Grades share one score: a score for each fits the training camera, and fails on another."""
+    return truth.argmax(1)[:, None] if target.kind == "graded" else truth
 
 
 def _ridge(features: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -25,6 +25,8 @@ def initialize_from_data(model: FundusModel, train: CaseLoader, class_weights: n
     model.network.classifier.bias.copy_(torch.tensor(np.log(class_weights * prior)))
     if model.patch_bias is not None:
         model.patch_bias.copy_(torch.tensor(np.log(prior)))
+    for head in model.patch_heads:
+        nn.init.zeros_(head.scores.weight)
     for modality, rows in enumerate(train.rows if model.branches[0].neck or model.patch_heads else ()):
         if len(rows := np.random.default_rng(0).permutation(rows[rows >= 0])[:STANDARDIZING_IMAGES]):
             with hardware.autocast():

@@ -11,6 +11,8 @@ from torch import nn
 from mrdf.config.recipe import TrainParams
 
 WARM_UP = 0.1
+# The patch head is small, and its biases must move by whole units before a middle grade can be the likeliest.
+PATCH_RATE_SCALES = {"patch_modules": 3.0, "patch_bias": 30.0}
 PLATEAU_PATIENCE = 10
 PLATEAU_FACTOR = 0.1
 
@@ -21,6 +23,7 @@ def create_optimizer(model: nn.Module, params: TrainParams) -> torch.optim.Optim
     below_top = _blocks_below_top(trained)
     for name, weight in trained.items():
         scale = params.decoder_rate_scale if ".decoder." in f".{name}" else 1.0
+        scale = PATCH_RATE_SCALES.get(name.partition(".")[0], scale)
         if ".backbone." in name:
             scale = params.backbone_rate_scale * params.layer_decay ** below_top.get(name, 0)
         groups[scale, params.weight_decay if name.endswith("weight") and weight.ndim > 1 else 0.0].append(weight)
