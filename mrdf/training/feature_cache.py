@@ -38,7 +38,11 @@ class FeaturePass:
         self.on_cpu = hardware.device.type == "cpu"
         large = sum(weight.numel() for weight in encoder.parameters()) > MIN_TRACED_WEIGHTS
         self.as_served = self.on_cpu and large and hardware.dtype == torch.bfloat16 and has_bfloat16()
+        # The sample names the cache, and its last bits would depend on the number of threads.
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
         features = self._in_pytorch(np.random.default_rng(0).integers(0, 256, (1, size, size, 3), np.uint8))
+        torch.set_num_threads(threads)
         self.names, (self.sample,) = list(features), self._stored(features)
 
     def __call__(self, images: Iterable[np.ndarray]) -> Iterator[Arrays]:
