@@ -46,11 +46,12 @@ def _standardize(model: FundusModel, modality: int, chunks: Iterable[Features]) 
         patches = branch.forward_features(model.forward_features(views))
         summaries.append(patches.summary[:, 0])
         sampled.append(patches.only_patches(patches.tokens)[patches.inside][::STANDARDIZING_STRIDE].clone())
+    tokens = torch.cat(sampled)
     if branch.neck:
         branch.neck.summary.fit(torch.cat(summaries))
-        branch.neck.patches.fit(torch.cat(sampled))
+        branch.neck.patches.fit(tokens)
     if model.patch_heads:
-        model.patch_heads[modality].hidden.fit(torch.cat(sampled))
+        model.patch_heads[modality].hidden.fit(tokens)
 
 
 @dataclass
